@@ -1,0 +1,3 @@
+from absel_verify.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The output options that every reporting command takes, and writing them."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from absel_verify.cli.status_line import erase_progress
+from absel_verify.files import write_text
+from absel_verify.report.views import page_of
+from absel_verify.results import Result
+
+_PANEL = "Output"
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.", rich_help_panel=_PANEL)]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write an HTML page.", rich_help_panel=_PANEL)
+]
+Markdown = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write Markdown.", rich_help_panel=_PANEL)
+]
+Junit = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.", rich_help_panel=_PANEL)
+]
+Seed = Annotated[int, typer.Option(min=0, help="The seed of everything random.")]
+
+
+def finish(
+    context: typer.Context,
+    result: Result,
+    as_json: bool,
+    html: Path | None,
+    markdown: Path | None,
+    junit: Path | None,
+) -> NoReturn:
+    """Show `result`, write the files that were asked for, and exit with its status."""
+    document = result.to_dict() | {"command": shlex.join(["absel-verify", *context.obj])}
+    page = page_of(document)
+    erase_progress()
+    if as_json:
+        print(json.dumps(document, indent=1))
+    else:
+        from absel_verify.report.terminal import print_page
+
+        print_page(page)
+    for path, name in ((html, "html"), (markdown, "markdown"), (junit, "junit")):
+        if path:
+            import importlib
+
+            renderer = importlib.import_module(f"absel_verify.report.{name}")
+            write_text(path, renderer.render([document]))
+    raise typer.Exit(page.exit_status)

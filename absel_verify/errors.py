@@ -1,0 +1,53 @@
+"""The one exception for input that a user can mend."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where something was written: a file, a line in it, and the part it belongs to."""
+
+    file: str | None = None
+    line: int | None = None
+    part: str | None = None
+
+    def __str__(self) -> str:
+        if self.file and self.line:
+            position: str | None = f"{self.file}:{self.line}"
+        else:
+            position = self.file or (f"line {self.line}" if self.line else None)
+        return ": ".join(piece for piece in (position, self.part) if piece)
+
+
+NOWHERE = Place()
+
+
+class InputError(ValueError):
+    """Bad input: where it is, what is wrong and a likely fix. Commands exit with status 2."""
+
+    def __init__(self, cause: str, fix: str = "", place: Place = NOWHERE) -> None:
+        super().__init__(cause, fix, place)
+        self.cause, self.fix, self.place = cause, fix, place
+
+    def __str__(self) -> str:
+        where = f"{self.place}: " if str(self.place) else ""
+        return f"{where}{self.cause}." + (f" {self.fix}" if self.fix else "")
+
+    def at(self, place: Place) -> InputError:
+        """The same error, placed, unless it already knows its place."""
+        return self if self.place != NOWHERE else InputError(self.cause, self.fix, place)
+
+
+def near_name(name: object, known: Iterable[object]) -> str:
+    """A fix for a name that is not among `known`: the nearest one, or else the first few."""
+    choices = [str(choice) for choice in known]
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if close := difflib.get_close_matches(str(name).casefold()[:200], by_folded, n=1):
+        return f"Did you mean '{by_folded[close[0]]}'?"
+    if not choices:
+        return ""
+    return f"Choose from: {', '.join(choices[:8])}{', ...' if len(choices) > 8 else '.'}"

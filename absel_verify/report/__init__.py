@@ -1,0 +1,1 @@
+"""Turning result documents into text: terminal, Markdown, HTML and JUnit XML."""

@@ -1,0 +1,89 @@
+"""A report before it has a format. Views build pages; renderers write them.
+
+All strings here are plain text, never markup: each renderer escapes them in its own way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Tone(Enum):
+    """How an outcome reads. The value is its mark, so that colour is never the only signal."""
+
+    GOOD = "✓"
+    BAD = "✗"
+    UNDECIDED = "?"
+    NEUTRAL = "–"
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A word with a tone, such as "proved"."""
+
+    text: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text whose layout matters, such as a model file."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str | Mark]]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A picture, shown in HTML only. `draw` returns SVG, and runs only when it is needed."""
+
+    caption: str
+    draw: Callable[[], str]
+
+
+Block = Heading | Paragraph | Code | Table | Figure
+
+
+@dataclass(frozen=True)
+class Case:
+    """One thing that held or did not: a JUnit case, and a vote on the exit status."""
+
+    name: str
+    tone: Tone
+    message: str
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    decision: Mark
+    blocks: Sequence[Block]
+    cases: Sequence[Case] = ()
+
+    @property
+    def exit_status(self) -> int:
+        return {Tone.BAD: 1, Tone.UNDECIDED: 3}.get(overall_tone(self.cases), 0)
+
+
+def overall_tone(cases: Sequence[Case]) -> Tone:
+    """The worst tone among the cases."""
+    tones = {case.tone for case in cases}
+    return next((tone for tone in (Tone.BAD, Tone.UNDECIDED) if tone in tones), Tone.GOOD)

@@ -1,0 +1,67 @@
+"""What all results share: they are frozen, and each has one JSON document.
+
+Every report is made from that document, so a saved result renders as a fresh one does.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from enum import Enum
+from fractions import Fraction
+from typing import Any, ClassVar
+
+from absel_verify.version import __version__
+
+RESULT_FORMAT = 1
+
+Document = dict[str, Any]
+
+# Field metadata for what stays in Python and out of the document.
+NOT_IN_JSON = {"json": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """The base of what commands report. Field names are the keys of the JSON."""
+
+    kind: ClassVar[str]
+
+    def to_dict(self) -> Document:
+        """The result as JSON data: exact numbers are strings, and what is missing is None."""
+        return {"format": RESULT_FORMAT, "kind": self.kind, "version": __version__, **plain(self)}
+
+    def _repr_html_(self) -> str:
+        # Jupyter asks the object itself, so this one import has to point upwards.
+        from absel_verify.report.html import render_fragment
+
+        return render_fragment(self.to_dict())
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    """One named check of `theorems` or `regress`: passed, failed, vacuous or skipped."""
+
+    name: str
+    status: str
+    cases: int
+    detail: str
+
+
+def plain(item: Any) -> Any:
+    """`item` as JSON data."""
+    if isinstance(item, Enum):
+        return item.value
+    if isinstance(item, Fraction):
+        return str(item)
+    if isinstance(item, float):
+        return float(item) if math.isfinite(item) else None
+    if dataclasses.is_dataclass(item):
+        fields = (f.name for f in dataclasses.fields(item) if f.metadata.get("json", True))
+        return {name: plain(getattr(item, name)) for name in fields}
+    if isinstance(item, Mapping):
+        return {str(key): plain(value) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return [plain(value) for value in item]
+    return plain(item.tolist()) if hasattr(item, "tolist") else item
