@@ -1,0 +1,46 @@
+"""The options that name a model, shared by the commands that read one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from absel_verify.errors import InputError
+
+if TYPE_CHECKING:
+    from absel_verify.model.model import Model
+
+SOURCE_HELP = (
+    "A model file, a bundled model's name, gym:ID, rddl:DOMAIN/N, an RDDL file or module:factory."
+)
+Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a constant.")
+]
+Instance = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The instance of an RDDL domain file.")
+]
+Timeout = Annotated[
+    float, typer.Option(min=0, metavar="SECONDS", help="What is undecided by then stays unknown.")
+]
+Memory = Annotated[int, typer.Option(min=1, metavar="MB", help="The same for memory.")]
+
+
+def constants_from(settings: list[str] | None) -> dict[str, Any]:
+    from absel_verify.model.yaml_reader import read_yaml
+
+    constants = {}
+    for setting in settings or ():
+        name, _, text = setting.partition("=")
+        if not text.strip():
+            raise InputError(f"--set {setting} has no value", "Write --set name=value.")
+        constants[name.strip()] = read_yaml(text, f"--set {name}")
+    return constants
+
+
+def load_source(source: str, settings: list[str] | None, instance: Path | None) -> Model:
+    from absel_verify.sources import load
+
+    return load(source, constants=constants_from(settings), instance=instance)

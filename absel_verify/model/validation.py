@@ -1,0 +1,131 @@
+"""Checking at load that every rule is valid for every combination of the values that it reads.
+
+A rule that is too wide for that is checked as it is used.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+from absel_verify.errors import InputError
+from absel_verify.model import operators as ops
+from absel_verify.model.evaluation import TooLarge
+from absel_verify.model.expression import ACTION, TRUE, Const, Expr, Var, after, substitute
+from absel_verify.model.inference import Query
+from absel_verify.model.model import Model
+from absel_verify.model.numbers import Value
+from absel_verify.model.ranges import representatives
+from absel_verify.model.rule import Cycle, Network, Rule, in_order, roots
+
+_MAX_COMBINATIONS = 60_000
+_TOTAL_COMBINATIONS = 200_000
+_CHECKED = Var("output", "checked")
+
+
+def validate(model: Model) -> None:
+    _refuse_cycle(model.start_network, "start rules")
+    _refuse_cycle(model.step_network, "same-step arcs")
+    checker = _Checker(model)
+    checker.check(model.available, {})
+    checker.check_offers()
+    checker.check(model.terminal, {})
+    for part in model.components.values():
+        checker.check(part.start, {})
+    moving = [*model.locals.values(), *(part.next for part in model.components.values())]
+    for rule in [*moving, *model.reward]:
+        checker.check(rule, model.step_network, only_offered=True)
+    for abstraction in model.abstractions.values():
+        for rule in abstraction.entries.values():
+            checker.check(rule, {})
+
+
+def check_state_rule(model: Model, rule: Rule) -> None:
+    _Checker(model).check(rule, {})
+
+
+def _refuse_cycle(network: Network, what: str) -> None:
+    try:
+        in_order(network, network)
+    except Cycle as cycle:
+        path = " → ".join(map(str, [cycle.members[0], *reversed(cycle.members)]))
+        fix = "Let one of them read a current value, or share a local."
+        raise InputError(
+            f"there is a cycle of {what}: {path}",
+            fix if what != "start rules" else "Give one of them a start of its own.",
+            network[cycle.members[0]].place,
+        ) from None
+
+
+class _Checker:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.allowance = _TOTAL_COMBINATIONS
+
+    def check(self, rule: Rule, network: Network, only_offered: bool = False) -> None:
+        if isinstance(rule.expr, Var) and rule.values is None and not rule.numeric:
+            return
+        values, safe = self.model.ranges.of(rule.expr)
+        if safe and values is not None and all(map(rule.allows, values)):
+            return
+        # Locals and next values are drawn, not listed: only what can happen together counts.
+        needed = {var: network[var] for var in in_order(network, sorted(rule.expr.reads))}
+        needed[_CHECKED] = rule
+        given = roots(needed, [_CHECKED])
+        exprs = [part.expr for part in needed.values()] + [self.model.available.expr]
+        query = None
+        for combination in self._combinations(given, exprs):
+            query = query or Query(needed, given, [], {_CHECKED: None}, max_rows=5_000)
+            try:
+                query.law(*combination)
+            except TooLarge:
+                return
+            except InputError:
+                if not only_offered or self._can_be_offered(
+                    dict(zip(given, combination, strict=True))
+                ):
+                    raise
+
+    def check_offers(self) -> None:
+        available, terminal = self.model.available.expr, self.model.terminal.expr
+        given = sorted(available.reads - {ACTION})
+        if available is TRUE or self._some_action_is_always_offered():
+            return
+        for combination in self._combinations(given, [available], cost=len(self.model.actions)):
+            try:
+                self.model.offers(dict(zip(given, combination, strict=True)))
+            except InputError:
+                entered = {after(v.name): Const(x) for v, x in zip(given, combination, strict=True)}
+                # Nobody acts in a state that ends the episode.
+                if 0 in (self.model.ranges.of(substitute(terminal, entered)).values or {0}):
+                    raise
+
+    def _some_action_is_always_offered(self) -> bool:
+        ends = (*self.model.actions[:3], self.model.actions[-1])
+        available = self.model.available.expr
+        return any(substitute(available, {ACTION: Const(action)}) is TRUE for action in ends)
+
+    def _can_be_offered(self, known: dict[Var, Value]) -> bool:
+        rest = substitute(self.model.available.expr, {v: Const(x) for v, x in known.items()})
+        given, condition = sorted(rest.reads), self.model.available.rewritten(rest)
+        return any(
+            ops.number(condition.value(dict(zip(given, combination, strict=True))))
+            for combination in self._combinations(given, [rest])
+        )
+
+    def _combinations(
+        self, given: Sequence[Var], exprs: Sequence[Expr], cost: int = 1
+    ) -> Iterator[tuple[Value, ...]]:
+        """All combinations that differ for `exprs`; of too many, only the two corners."""
+        axes = [self.model.values_of(var) or () for var in given]
+        if len(given) < 20:
+            axes = [representatives(exprs, *pair) for pair in zip(given, axes, strict=True)]
+        size = math.prod(map(len, axes)) * cost
+        if size > max(64, min(_MAX_COMBINATIONS, self.allowance)):
+            if self.allowance > 0:
+                self.allowance -= 2 * cost * len(given)
+                yield from (tuple(axis[end] for axis in axes) for end in (0, -1))
+            return
+        self.allowance -= size
+        yield from itertools.product(*axes)
