@@ -91,7 +91,8 @@ class Query:
         self._arranged = picker(self.wanted_columns)
         self._max_rows = max_rows
 
-    def law(self, *values: Value) -> Joint:
+    def law(self, *values: Value, checkpoint: Callable[[], None] | None = None) -> Joint:
+        """`checkpoint` is called after each variable, and may raise to stop the work."""
         rows: Joint = {values: ONE}
         for parents_of, surviving, remembered, outcomes in self._plan:
             following: Joint = {}
@@ -106,6 +107,8 @@ class Query:
                 if len(following) > self._max_rows:
                     raise TooLarge(f"one step has over {self._max_rows:,} outcomes")
             rows = following
+            if checkpoint:
+                checkpoint()
         if not self._plan:
             return {self._arranged(values): ONE}
         arranged = self._arranged

@@ -33,8 +33,8 @@ class Sampler:
     def __init__(self, model: Model) -> None:
         self.model = model
         self._entered = [after(name) for name in model.components]
-        self._start = _draws(model.start_network, model.state_vars)
-        self._step = _draws(model.step_network, [*self._entered, REWARD, END])
+        self._start = draws_for(model.start_network, model.state_vars)
+        self._step = draws_for(model.step_network, [*self._entered, REWARD, END])
         self._state, self._next_state = picker(model.state_vars), picker(self._entered)
 
     def environment(self, state: State) -> Environment:
@@ -82,5 +82,5 @@ class Draw:
         return values[bisect.bisect(thresholds, uniform)]
 
 
-def _draws(network: Network, wanted: Sequence[Var]) -> list[Draw]:
+def draws_for(network: Network, wanted: Sequence[Var]) -> list[Draw]:
     return [Draw(var, network[var]) for var in in_order(network, wanted)]

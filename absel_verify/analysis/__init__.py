@@ -1,0 +1,1 @@
+"""Component types, verdicts and values. docs/verdicts.md explains the steps."""
