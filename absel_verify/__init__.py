@@ -11,6 +11,10 @@ from typing import TYPE_CHECKING, Any
 from absel_verify.version import __version__
 
 if TYPE_CHECKING:
+    from absel_verify.analysis.check import AbstractionResult, CheckResult, check
+    from absel_verify.analysis.classify import ClassifyResult, classify
+    from absel_verify.analysis.decision import Verdict
+    from absel_verify.analysis.witness import Witness
     from absel_verify.errors import InputError
     from absel_verify.model.builder import build_model
     from absel_verify.model.model import Model
@@ -18,6 +22,13 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, since some need libraries that load slowly.
 _HOMES = {
+    "Witness": "analysis.witness",
+    "Verdict": "analysis.decision",
+    "classify": "analysis.classify",
+    "ClassifyResult": "analysis.classify",
+    "check": "analysis.check",
+    "CheckResult": "analysis.check",
+    "AbstractionResult": "analysis.check",
     "InputError": "errors",
     "Model": "model.model",
     "build_model": "model.builder",
@@ -27,11 +38,18 @@ _HOMES = {
 }
 
 __all__ = [
+    "AbstractionResult",
+    "CheckResult",
+    "ClassifyResult",
     "InputError",
     "Model",
+    "Verdict",
+    "Witness",
     "__version__",
     "build_model",
     "bundled_models",
+    "check",
+    "classify",
     "load",
     "save",
 ]

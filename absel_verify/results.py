@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
 from typing import Any, ClassVar
@@ -54,7 +55,9 @@ def plain(item: Any) -> Any:
     if isinstance(item, Enum):
         return item.value
     if isinstance(item, Fraction):
-        return str(item)
+        # Through Decimal, because `str` refuses integers of over 4,300 digits.
+        text = f"{Decimal(item.numerator):f}/{Decimal(item.denominator):f}"
+        return text.removesuffix("/1")
     if isinstance(item, float):
         return float(item) if math.isfinite(item) else None
     if dataclasses.is_dataclass(item):
@@ -65,3 +68,10 @@ def plain(item: Any) -> Any:
     if isinstance(item, list | tuple):
         return [plain(value) for value in item]
     return plain(item.tolist()) if hasattr(item, "tolist") else item
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """Names for a sentence: all of a few, or the first ones and a count."""
+    if len(names) <= most:
+        return ", ".join(names) or "nothing"
+    return f"{', '.join(names[: most - 1])} and {len(names) - most + 1:,} more"

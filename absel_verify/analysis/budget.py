@@ -5,10 +5,14 @@ from __future__ import annotations
 import copy
 import math
 import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import psutil
 
 from absel_verify.model.evaluation import TooLarge
+
+T = TypeVar("T")
 
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.1
 
@@ -33,6 +37,14 @@ class Budget:
         part._deadline = min(self._deadline, time.monotonic() + share * self.seconds_left)
         part._work = work
         return part
+
+    def shared(
+        self, items: Sequence[T], share: float = 1.0, work: float = math.inf
+    ) -> Iterator[tuple[T, Budget]]:
+        """Each item with its part. Early ones get more, since later ones reuse what they found."""
+        stage = self.part(share=share)
+        for k, item in enumerate(items):
+            yield item, stage.part(share=min(1, 3 / (len(items) - k + 1)), work=work)
 
     def spend(self, work: int = 0) -> None:
         """Count `work`, and raise `TooLarge` if anything has run out."""

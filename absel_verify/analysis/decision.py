@@ -81,12 +81,10 @@ class Decider:
             return [decision for decision in decisions if decision.evidence is None]
 
         def each(step: Callable[[Decision, Budget], None], share: float, work: float) -> None:
-            stage, todo = budget.part(share=share), pending()
-            for k, decision in enumerate(todo):
+            for decision, its_part in budget.shared(pending(), share, work):
                 announce(f"deciding {decision.abstraction.name}")
-                # Later ones reuse the states that earlier ones listed, so those get more.
                 try:
-                    step(decision, stage.part(share=min(1, 3 / (len(todo) - k)), work=work))
+                    step(decision, its_part)
                 except TooLarge as error:
                     decision.obstacle = str(error)
 

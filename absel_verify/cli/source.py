@@ -26,6 +26,10 @@ Timeout = Annotated[
     float, typer.Option(min=0, metavar="SECONDS", help="What is undecided by then stays unknown.")
 ]
 Memory = Annotated[int, typer.Option(min=1, metavar="MB", help="The same for memory.")]
+MaxLoss = Annotated[
+    str | None,
+    typer.Option(metavar="X[%]", help="Let the exit status follow the loss: at most this passes."),
+]
 
 
 def constants_from(settings: list[str] | None) -> dict[str, Any]:

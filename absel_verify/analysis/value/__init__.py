@@ -1,0 +1,1 @@
+"""Values, in floating point. No verdict depends on anything here."""

@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from absel_verify.analysis.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.cli import output
+from absel_verify.cli.source import (
+    Instance,
+    MaxLoss,
+    Memory,
+    Settings,
+    Source,
+    Timeout,
+    load_source,
+)
+
+
+def command(
+    context: typer.Context,
+    source: Source,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="A,B",
+            help="An abstraction: components, families, patterns or expressions. "
+            'Repeat it for more; "" keeps nothing.',
+        ),
+    ] = None,
+    drop: Annotated[
+        list[str] | None,
+        typer.Option(metavar="C,D", help="An abstraction that keeps all but these."),
+    ] = None,
+    leave_one_out: Annotated[
+        bool, typer.Option("--leave-one-out", help="Drop each component in turn.")
+    ] = False,
+    max_loss: MaxLoss = None,
+    verdict_only: Annotated[
+        bool, typer.Option("--verdict-only", help="Leave out values and mends.")
+    ] = False,
+    settings: Settings = None,
+    instance: Instance = None,
+    timeout: Timeout = DEFAULT_SECONDS,
+    memory: Memory = DEFAULT_MEGABYTES,
+    seed: output.Seed = 0,
+    as_json: output.Json = False,
+    html: output.Html = None,
+    markdown: output.Markdown = None,
+    junit: output.Junit = None,
+) -> None:
+    """Prove or refute abstractions, and say what each costs. By default, the model's own."""
+    from absel_verify.analysis.check import check
+
+    model = load_source(source, settings, instance)
+    result = check(
+        model,
+        abstractions=[*(keep or ()), *({"drop": names} for names in drop or ())],
+        leave_one_out=leave_one_out,
+        max_loss=max_loss,
+        verdict_only=verdict_only,
+        timeout=timeout,
+        memory=memory,
+        seed=seed,
+    )
+    output.finish(context, result, as_json, html, markdown, junit)

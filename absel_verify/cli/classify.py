@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from absel_verify.analysis.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.cli import output
+from absel_verify.cli.source import Instance, Memory, Settings, Source, Timeout, load_source
+
+
+def command(
+    context: typer.Context,
+    source: Source,
+    keep: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help="The kept set. By default, all that reach the reward or the end."
+        ),
+    ] = None,
+    settings: Settings = None,
+    instance: Instance = None,
+    timeout: Timeout = DEFAULT_SECONDS,
+    memory: Memory = DEFAULT_MEGABYTES,
+    seed: output.Seed = 0,
+    as_json: output.Json = False,
+    html: output.Html = None,
+    markdown: output.Markdown = None,
+    junit: output.Junit = None,
+) -> None:
+    """Say which components are relevant, redundant, empty or constant, and which are noise."""
+    from absel_verify.analysis.classify import classify
+
+    model = load_source(source, settings, instance)
+    result = classify(model, keep, timeout=timeout, memory=memory, seed=seed)
+    output.finish(context, result, as_json, html, markdown, junit)
