@@ -1,0 +1,1 @@
+"""Holding learners against theory and against published experiments."""
