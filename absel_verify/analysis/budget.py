@@ -18,7 +18,7 @@ _SECONDS_BETWEEN_MEMORY_CHECKS = 0.1
 
 
 class Budget:
-    """Work is counted in transitions, so that an allowance of work gives the same on any machine."""
+    """Work is counted in transitions, so an allowance of work gives the same on any machine."""
 
     def __init__(self, seconds: float = math.inf, megabytes: float = math.inf) -> None:
         self._seconds, self._megabytes = seconds, megabytes

@@ -232,12 +232,13 @@ def _valued(result: CheckResult, decider: Decider, budget: Budget) -> CheckResul
         value = valuer.value(one._decision, one.bisimulation, share)
         lossless = valuer.loses_nothing(one._decision.abstraction, one.bisimulation)
         loss = 0.0 if lossless else loss_between(optimum, value)
+        limit = result.max_loss
         return replace(
             one,
             value=value.finite,
             value_loss=None if loss == math.inf else loss,
             value_reason=value.reason or None,
-            within_max_loss=result.max_loss and result.max_loss.admits(loss, optimum.finite),
+            within_max_loss=limit.admits(loss, optimum.finite) if limit else None,
         )
 
     results: Sequence[AbstractionResult] = result.abstractions

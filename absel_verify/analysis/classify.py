@@ -101,7 +101,7 @@ class _Classifier:
         announce(f"classifying {name}")
         relevance, reason, sure = self._relevance(name, budget.part(share=0.7))
         independent, why, also_sure = self.influence.independence(name, budget)
-        if fresh := name in self.fresh:
+        if fresh := name in self.fresh and relevance != "constant":
             why = "drawn afresh each step, and at the start, by itself"
         elif independent and len(self.model.components[name].values) > 1:
             late = name in self.structure.fresh(self.model.components, from_the_start=False)

@@ -8,6 +8,7 @@ from absel_verify.analysis.budget import Budget
 from absel_verify.analysis.complete import Forecasts, Mismatch, Trace, by_label, successors
 from absel_verify.analysis.dynamics import ENDED, Observed, Vector
 from absel_verify.analysis.witness import (
+    Difference,
     ObservationLaw,
     Path,
     Witness,
@@ -25,10 +26,12 @@ def witness_of(observed: Observed, mismatch: Mismatch, labels: Sequence[str]) ->
         *(_replayed(observed, trace) for trace in (mismatch.first, mismatch.second)), strict=True
     )
     offers = [_offer_chances(observed, belief) for belief in beliefs]
-    difference = offer_difference(offers) or plainest(
-        law_difference(action, labels, *(_law(observed, b, action, len(labels)) for b in beliefs))
-        for action in offers[0]
-    )
+
+    def under(action: Value) -> Difference | None:
+        first, second = (_law(observed, belief, action, len(labels)) for belief in beliefs)
+        return law_difference(action, labels, first, second)
+
+    difference = offer_difference(offers) or plainest(map(under, offers[0]))
     assert difference, "a mismatch has to show when it is replayed"
     return make_witness(labels, paths[-len(difference.forecasts) :], difference, shortest=True)
 

@@ -51,15 +51,15 @@ def abstraction_of(model: Model, spec: Any, name: str | None = None) -> Abstract
     if isinstance(spec, set | frozenset):
         spec = sorted(spec)
     entry = Entry(spec, Place(model.name))
-    result = read_abstraction(name or _default_name(spec), entry, Context(scope))
+    result = read_abstraction(name or spec_name(spec), entry, Context(scope))
     for rule in result.entries.values():
         check_state_rule(model, rule)
     return result
 
 
-def _default_name(spec: Any) -> str:
+def spec_name(spec: Any) -> str:
     if isinstance(spec, dict):
-        return "without " * ("drop" in spec) + _default_name(spec.get("drop", spec.get("keep", "")))
+        return "without " * ("drop" in spec) + spec_name(spec.get("drop", spec.get("keep", "")))
     entries = syntax.split_list(spec) if isinstance(spec, str) else spec
     if not isinstance(entries, Sequence) or any(isinstance(item, dict) for item in entries):
         return "by context"
@@ -123,9 +123,9 @@ def _kept(entry: Entry, context: Context) -> dict[str, Rule]:
 def _seen(item: Entry, context: Context) -> list[tuple[str, Expr]]:
     """The labelled expressions that one entry of a list stands for."""
     text, scope = getattr(item.data, "__name__", None) or str(item.data).strip(), context.scope
-    if not callable(item.data) and (text in scope.components or text in scope.families):
-        if names := matching(text, scope):
-            return [(name, now(name)) for name in names]
+    is_name = not callable(item.data) and (text in scope.components or text in scope.families)
+    if is_name and (names := matching(text, scope)):
+        return [(name, now(name)) for name in names]
     try:
         if text in scope.words and not scope.knows(text):
             raise item.error(f"'{text}' is a value", "List components or expressions.")

@@ -22,6 +22,7 @@ from absel_verify.model.numbers import Number, Rounding, Value, is_number, show
 from absel_verify.model.rule import Rule
 from absel_verify.model.rule_reader import exact, read_constant, read_rule
 from absel_verify.model.scope import Scope
+from absel_verify.model.selection import selection_of
 from absel_verify.model.validation import validate
 from absel_verify.model.yaml_reader import read_yaml
 
@@ -100,10 +101,12 @@ class _Builder:
             abstractions=self._abstractions(context),
             families={k: names for k, names in self.families.items() if k not in local_rules},
             constants=self.constants,
-            selection=top.data.get("selection"),
+            selection=top.child("selection").called("selection") if top.get("selection") else None,
             estimated=str(top.data["estimated"]) if top.data.get("estimated") else None,
         )
         validate(model)
+        if model.selection:
+            selection_of(model)
         return replace(model, notes=self.rounding.notes) if self.rounding.notes else model
 
     def _check_format(self) -> None:

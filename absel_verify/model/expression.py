@@ -149,7 +149,8 @@ def substitute(
             if is_number(condition.value):
                 return visit(node.args[1 if condition.value else 2])
         elif node.op is ops.INDEX and isinstance(index := visit(node.args[1]), Const):
-            if (chosen := make(ops.INDEX, node.args[0], index)).args != (node.args[0], index):
+            chosen = make(ops.INDEX, node.args[0], index)
+            if chosen.args != (node.args[0], index):
                 return visit(chosen)
         return make(node.op, *map(visit, node.args))
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from absel_verify.errors import InputError
 from absel_verify.model import operators as ops
+from absel_verify.model.entry import Entry
 from absel_verify.model.expression import (
     ACTION,
     FALSE,
@@ -106,7 +107,7 @@ class Model:
     abstractions: Mapping[str, Abstraction] = field(default_factory=dict)
     families: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     constants: Mapping[str, Value] = field(default_factory=dict)
-    selection: Mapping[str, Any] | None = None
+    selection: Entry | None = None  # as written; `selection_of` reads it
     estimated: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -196,7 +197,7 @@ class Model:
 
 
 def _hash(model: Model) -> str:
-    """A digest of the dynamics and the criterion; layout, comments and abstractions do not count."""
+    """A digest of the dynamics and the criterion, not of layout, comments or abstractions."""
     known: dict[Expr, str] = {}
 
     def digest(*parts: object) -> str:

@@ -82,7 +82,7 @@ class _Writer:
             "available": None if model.available.expr is TRUE else self.rule(model.available.expr),
             "abstractions": {k: self._abstraction(a) for k, a in model.abstractions.items()}
             or None,
-            "selection": _plain(model.selection),
+            "selection": model.selection and _plain(model.selection.data),
         }
         return {key: part for key, part in parts.items() if part is not None}
 

@@ -63,7 +63,7 @@ class _Reader:
         self._nodes = self._aliased = self._deepest = 0
 
     def document(self) -> Any:
-        found = []
+        found: list[Any] = []
         for event in self._stream:
             if isinstance(event, events.NodeEvent):
                 if found:

@@ -68,7 +68,8 @@ class BulkQuery:
         self._values = [list(codes) for codes in self._codes]
 
     def run(self, given: Sequence[Column], length: int, budget: Budget) -> Outcomes:
-        origin, chance, columns = np.arange(length), np.ones(length), list(given)
+        chance: Array = np.ones(length)
+        origin, columns = np.arange(length), list(given)
         for number, stage in enumerate(self._query.stages):
             parents = [columns[k] for k in stage.parent_columns]
             examples, case = grouped(parents, len(origin))

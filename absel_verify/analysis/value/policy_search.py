@@ -147,7 +147,8 @@ class _Search:
                 self.budget.spend()
                 policy = self._pure(chosen[step])[self.cell] if chosen else first
                 visits.append((visits[-1][mdp.pair_node] * mdp.pair_weight * policy) @ mdp.moves)
-            values, chosen = np.zeros(mdp.size), []
+            values: Array = np.zeros(mdp.size)
+            chosen = []
             for met in reversed(visits):
                 self.budget.spend()
                 action_values = mdp.reward + discount * (mdp.moves @ values)

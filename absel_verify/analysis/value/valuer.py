@@ -1,4 +1,4 @@
-"""The optimum of a model and the value of its abstractions, each on as few components as will do."""
+"""The optimum of a model and its abstractions' values, each on as few components as will do."""
 
 from __future__ import annotations
 
@@ -163,7 +163,7 @@ class Valuer:
     def _of_best_policy(self, abstraction: Abstraction, budget: Budget) -> float:
         structure, core = self._structure, set(self._structure.core)
         self.listing(structure.core, budget)
-        # Fresh noise outside the core tells a policy nothing; other components may, as a clock does.
+        # Fresh noise outside the core tells a policy nothing; other components may, as clocks do.
         idle = structure.fresh(structure.live(abstraction.reads)) - core
         seen = _only(abstraction, lambda reads: not reads <= idle)
         try:
