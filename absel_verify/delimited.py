@@ -63,11 +63,12 @@ def find_layout(path: PathLike, required: Sequence[str]) -> Layout:
     """The header is the first row that names the `required` columns, under some separator."""
     wanted = {column_key(name) for name in required}
     tops = _tops(path)
+    width = max((_usual_width(rows) for rows in tops.values() if rows), default=0)
     found = [
         # A title may mention the columns too, but it is not as wide as the rows below it.
-        (len(cells) < _usual_width(rows[k:]), line, -len(cells), separator, cells)
+        (len(cells) < width, line, -len(cells), separator, cells)
         for separator, rows in tops.items()
-        for k, (line, cells) in enumerate(rows)
+        for line, cells in rows
         if wanted <= set(map(column_key, cells))
     ]
     if not found:
@@ -139,7 +140,8 @@ def _tops(path: PathLike) -> dict[str, list[Row]]:
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
-    return Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    counts = Counter(len(cells) for _, cells in rows)
+    return max(counts, key=lambda width: (counts[width], width))
 
 
 def _no_header(path: PathLike, tops: dict[str, list[Row]], required: Sequence[str]) -> InputError:
