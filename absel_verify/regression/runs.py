@@ -73,18 +73,18 @@ def run_seeds(
     wanted = [int(seed) for seed in seeds]
     distinct = list(dict.fromkeys(wanted))
     with _store(options.resume) as store:
-        texts = _claim(store, name, inputs, options.resume)
-        missing = [seed for seed in distinct if seed not in texts]
+        results = _claim(store, name, inputs, options.resume)
+        missing = [seed for seed in distinct if seed not in results]
         done = len(distinct) - len(missing)
         if missing:
             announce(f"{name}: {done:,} of {len(distinct):,} seeds")
             with closing(_finish(work, missing, options)) as finished:
                 for seed, text in finished:
                     store.execute("REPLACE INTO results VALUES (?, ?, ?)", (name, str(seed), text))
-                    texts[seed] = text
+                    results[seed] = json.loads(text)
                     done += 1
                     announce(f"{name}: {done:,} of {len(distinct):,} seeds")
-    return [json.loads(texts[seed]) for seed in wanted]
+    return [results[seed] for seed in wanted]
 
 
 def _as_json(item: Any) -> str:
@@ -219,13 +219,17 @@ def _store(path: PathLike | None) -> Iterator[sqlite3.Connection]:
 
 def _claim(
     store: sqlite3.Connection, name: str, inputs: Any, path: PathLike | None
-) -> dict[int, str]:
+) -> dict[int, Any]:
     """The stored results of this work, by seed."""
     named = inputs if isinstance(inputs, dict) else {"inputs": inputs}
     ours = json.loads(_as_json({**named, "absel-verify version": __version__}))
     store.execute("INSERT OR IGNORE INTO works VALUES (?, ?)", (name, _as_json(ours)))
     [text] = store.execute("SELECT inputs FROM works WHERE name = ?", (name,)).fetchone()
-    theirs = json.loads(text)
+    rows = store.execute("SELECT seed, result FROM results WHERE name = ?", (name,))
+    try:
+        theirs, results = dict(json.loads(text)), {int(k): json.loads(held) for k, held in rows}
+    except (TypeError, ValueError):
+        raise sqlite3.DataError("a row is damaged") from None
     # Compared as text, because NaN does not equal itself.
     if changed := [
         key
@@ -237,5 +241,4 @@ def _claim(
             "Repeat the earlier command, or give --resume a new file.",
             Place(str(path)),
         )
-    rows = store.execute("SELECT seed, result FROM results WHERE name = ?", (name,))
-    return {int(seed): result for seed, result in rows}
+    return results

@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from absel_verify.cli import output
+from absel_verify.cli.runs import Resume, Scheduler, Workers
+
+
+def command(
+    context: typer.Context,
+    experiment: Annotated[
+        str,
+        typer.Argument(
+            metavar="EXPERIMENT",
+            help="bandits (Figures 3 and 4), rover (Figure 6, Table 7) or rover-extended "
+            "(Figure 8, Table 10).",
+            show_default=False,
+        ),
+    ],
+    runs: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help="By default the paper's: 10,000 for bandits, else 200."
+        ),
+    ] = None,
+    seed: output.Seed = 0,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    resume: Resume = None,
+    as_json: output.Json = False,
+    html: output.Html = None,
+    markdown: output.Markdown = None,
+    junit: output.Junit = None,
+) -> None:
+    """Run an experiment of van Seijen, Whiteson and Kester, and show ours beside the paper's."""
+    from absel_verify.regression.experiments import reproduce
+
+    result = reproduce(
+        experiment, runs=runs, seed=seed, workers=workers, scheduler=scheduler, resume=resume
+    )
+    output.finish(context, result, as_json, html, markdown, junit)

@@ -1,0 +1,132 @@
+from __future__ import annotations
+
+from functools import partial
+
+from absel_verify.report import phrases
+from absel_verify.report.page import (
+    Block,
+    Case,
+    Figure,
+    Heading,
+    Mark,
+    Page,
+    Paragraph,
+    Table,
+    Tone,
+    overall_tone,
+)
+from absel_verify.results import Document
+
+_ROW_MARKS = {
+    "reproduced": Mark("reproduced", Tone.GOOD),
+    "not_reproduced": Mark("not reproduced", Tone.BAD),
+    "undecided": Mark("too few runs", Tone.UNDECIDED),
+}
+_CHECK_MARKS = {
+    "passed": Mark("holds", Tone.GOOD),
+    "failed": Mark("does not hold", Tone.BAD),
+    "vacuous": Mark("too few runs", Tone.NEUTRAL),
+}
+
+
+def page(document: Document) -> Page:
+    compared = [row for row in document["rows"] if row["status"]]
+    checks, tolerance = document["checks"], document["tolerance"]
+    blocks: list[Block] = [
+        Paragraph(
+            f"Means ± standard errors over {phrases.count(document['runs'], 'run')} from seed "
+            f"{document['seed']}; van Seijen, Whiteson and Kester made {document['paper_runs']:,}. "
+            f"A gap counts from {tolerance} combined standard errors, which chance passes about "
+            "once in 16,000 comparisons if the means are normal."
+        )
+    ]
+    for figure in document["figures"]:
+        source = figure["table"] or figure["name"]
+        rows = [row for row in document["rows"] if row["source"] == source]
+        caption = f"{figure['name']}: {figure['caption']}. Bands are two standard errors."
+        blocks += [
+            Heading(f"{source}: {figure['caption']}"),
+            _beside_paper(rows) if figure["table"] else _ours_alone(rows),
+            Figure(caption, partial(_draw, figure, rows)),
+        ]
+    if missed := [row for row in compared if row["status"] == "not_reproduced"]:
+        gaps = "; ".join(f"{row['method']} ({row['mean'] - row['paper']:+.1f})" for row in missed)
+        blocks.append(Paragraph(f"These rows do not reproduce (ours less the paper's): {gaps}."))
+    blocks += [
+        Heading("What the paper says"),
+        Table(
+            ["Claim", "Outcome", "Detail"],
+            [[check["name"], _CHECK_MARKS[check["status"]], check["detail"]] for check in checks],
+        ),
+        Heading("Assumptions"),
+        *(Paragraph(f"({k}) {text}") for k, text in enumerate(document["assumptions"], 1)),
+    ]
+    cases = [
+        *(_row_case(row) for row in compared),
+        *(Case(c["name"], _CHECK_MARKS[c["status"]].tone, c["detail"]) for c in checks),
+    ]
+    return Page(document["title"], Mark(_headline(compared, checks), _tone(cases)), blocks, cases)
+
+
+def _tone(cases: list[Case]) -> Tone:
+    unsettled = any(case.tone is Tone.NEUTRAL for case in cases)
+    return Tone.NEUTRAL if unsettled and overall_tone(cases) is Tone.GOOD else overall_tone(cases)
+
+
+def _headline(compared: list[Document], checks: list[Document]) -> str:
+    if compared:
+        statuses = [row["status"] for row in compared]
+        text = f"{statuses.count('reproduced')} of {len(compared)} rows reproduce"
+        unsettled = statuses.count("undecided")
+    else:
+        statuses = [check["status"] for check in checks]
+        text = f"{statuses.count('passed')} of {len(checks)} claims hold"
+        unsettled = statuses.count("vacuous")
+    return text + (f"; too few runs to tell for {unsettled}" if unsettled else "")
+
+
+def _with_error(mean: float, stderr: float | None, digits: int) -> str:
+    return f"{mean:.{digits}f}" + ("" if stderr is None else f" ± {stderr:.{digits}f}")
+
+
+def _ours(row: Document) -> str:
+    return _with_error(row["mean"], row["stderr"], 2 if row["paper_stderr"] < 0.1 else 1)
+
+
+def _paper(row: Document) -> str:
+    return f"{row['paper']:g} ± {row['paper_stderr']:g}"
+
+
+def _row_case(row: Document) -> Case:
+    mark = _ROW_MARKS[row["status"]]
+    return Case(row["method"], mark.tone, f"{mark.text}: {_ours(row)}, paper {_paper(row)}")
+
+
+def _beside_paper(rows: list[Document]) -> Table:
+    return Table(
+        ["Method", "Ours", "Paper", "Gap in SE", "Outcome", "Parameters"],
+        [
+            [
+                row["method"],
+                _ours(row),
+                _paper(row),
+                "–" if row["gap"] is None else f"{row['gap']:+.1f}",
+                _ROW_MARKS[row["status"]],
+                row["parameters"],
+            ]
+            for row in rows
+        ],
+    )
+
+
+def _ours_alone(rows: list[Document]) -> Table:
+    return Table(
+        ["Method", "Reward a pull", "Parameters"],
+        [[r["method"], _with_error(r["mean"], r["stderr"], 3), r["parameters"]] for r in rows],
+    )
+
+
+def _draw(figure: Document, rows: list[Document]) -> str:
+    from absel_verify.report.pictures.curves import learning_curves
+
+    return learning_curves(figure, rows)
