@@ -1,0 +1,240 @@
+"""UCRL2, and UCB-MS, which runs it on the most optimistic of several state models.
+
+UCRL2: Jaksch, Ortner and Auer, Near-optimal Regret Bounds for Reinforcement Learning.
+UCB-MS: Ortner, Pirotta, Lazaric, Fruit and Maillard, Regret Bounds for Learning State
+Representations in Reinforcement Learning. docs/learners.md derives the threshold used here.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from absel_verify.errors import InputError
+from absel_verify.learners import kernels
+from absel_verify.learners.episodic import Counts, Episodic, Plan
+from absel_verify.learners.lifting import Lifted, lift
+from absel_verify.learners.problem import Array, Problem
+from absel_verify.learners.roster import DOUBLINGS, GUESSES, Roster
+from absel_verify.learners.state_models import History, Memory, StateModel
+from absel_verify.learners.tabular import UNIT, require
+from absel_verify.learners.world import Watch, World
+
+DELTA = 0.05
+
+
+@dataclass
+class Episode:
+    """One episode, which began after `start` steps. The promise is a gain within [0, 1].
+
+    The radii are by state and action, and only the newest episode keeps them. `broken` says that
+    the promise was missed by more than the threshold for `diameter`.
+    """
+
+    start: int
+    model: int
+    promise: float
+    delta: float
+    reward_radius: Array | None = field(repr=False, compare=False)
+    transition_radius: Array | None = field(repr=False, compare=False)
+    diameter: float | None = None
+    broken: bool = False
+    eliminated: bool = False
+
+
+class Outlook(NamedTuple):
+    """The best that a model could give, within its confidence set."""
+
+    model: int
+    promise: float
+    span: float
+    policy: Array
+    reward_radius: Array
+    transition_radius: Array
+
+
+class Optimistic(Episodic):
+    def _begin(self, counts: Sequence[Counts], delta: float) -> None:
+        require(0 < delta < 1, "delta", delta, "a probability between 0 and 1, such as 0.05")
+        self._counts, self.delta = counts, float(delta)
+        self.episodes: list[Episode] = []
+
+    def _radii(self, visits: Array, time: int) -> tuple[Array, Array]:
+        states, actions = visits.shape
+        return (
+            np.sqrt(3.5 * math.log(2 * states * actions * time / self.delta) / visits),
+            np.sqrt(14 * states * math.log(2 * actions * time / self.delta) / visits),
+        )
+
+    def _outlook(self, model: int) -> Outlook:
+        counts, time = self._counts[model], self._time + 1
+        visits = np.maximum(1, counts.visits)
+        reward_radius, transition_radius = self._radii(visits, time)
+        promise, span, policy = kernels.extended_value_iteration(
+            np.minimum(1, counts.rewards / visits + reward_radius),
+            counts.moves,
+            visits,
+            transition_radius,
+            1 / math.sqrt(time),
+        )
+        return Outlook(model, promise, span, policy, reward_radius, transition_radius)
+
+    def _follow(self, outlook: Outlook) -> Plan:
+        model, promise, _, policy, *radii = outlook
+        if self.episodes:
+            self.episodes[-1].reward_radius = self.episodes[-1].transition_radius = None
+        self.episodes.append(Episode(self._time, model, promise, self.delta, radii[0], radii[1]))
+        room, errors = self._counts[model].room(policy), np.full(len(policy), np.inf)
+        return Plan(
+            model, policy, room, errors, promise=promise, delta=self.delta, start=self._time
+        )
+
+
+class Ucrl2(Optimistic):
+    """UCRL2. It draws nothing, and takes `rng` so as to be a factory like any other."""
+
+    def __init__(
+        self,
+        n_states: int,
+        n_actions: int,
+        rng: np.random.Generator | None = None,
+        *,
+        delta: float = DELTA,
+        reward_range: tuple[float, float] = UNIT,
+    ) -> None:
+        super().__init__(n_states, n_actions, reward_range)
+        self._begin([Counts("the problem", n_states, n_actions)], delta)
+
+    def _new_plan(self) -> Plan:
+        return self._follow(self._outlook(0))
+
+
+class UcbMs(Optimistic):
+    """UCB-MS over `models`, of which one should be Markov with a diameter of at most `diameter`.
+
+    Give the `problem`, so that only the states that can be reached are listed; or `n_actions`,
+    and each model its `states`. Without a `diameter`, it is guessed: `guess` is "diameter" or
+    "diameter-times-size", and `doubling` is "patient" or "poster". A lone model is never tested.
+    """
+
+    def __init__(
+        self,
+        models: Sequence[StateModel],
+        problem: Problem | None = None,
+        *,
+        n_actions: int | None = None,
+        diameter: float | None = None,
+        guess: str = "diameter",
+        doubling: str = "patient",
+        delta: float = DELTA,
+        reward_range: tuple[float, float] = UNIT,
+    ) -> None:
+        self.models = tuple(models)
+        given = bool(self.models) and all(isinstance(m, StateModel) for m in self.models)
+        require(given, "models", models, "of_observation, last_observations or of_history")
+        require(guess in GUESSES, "guess", guess, " or ".join(GUESSES))
+        require(doubling in DOUBLINGS, "doubling", doubling, " or ".join(DOUBLINGS))
+        require(diameter is None or 0 <= diameter < math.inf, "diameter", diameter, "0 or more")
+        require(diameter is None or guess == "diameter", "guess", guess, "it without a diameter")
+        if problem is None and n_actions is None:
+            raise InputError("UcbMs needs to know the actions", "Give a problem or n_actions.")
+        # What an observation may be is the models' business, so no count of them is kept.
+        super().__init__(1, problem.n_actions if problem else n_actions or 0, reward_range)
+        self._memory = Memory(self.models)
+        windowed = [model for model in self.models if model.window]
+        self._lifted = lift(problem, windowed) if problem and windowed else None
+        self._past = self._lifted.past if self._lifted else {}
+        reachable = iter(self._lifted.states if self._lifted else ())
+        self._numbers = [
+            _numbered(model, next(reachable, None) if model.window else None)
+            for model in self.models
+        ]
+        self.sizes = tuple(map(len, self._numbers))
+        named = zip(self.models, self.sizes, strict=True)
+        self._begin([Counts(model.name, size, self.n_actions) for model, size in named], delta)
+        self._roster = Roster(self.sizes, diameter, guess, doubling)
+        self._history: History = ()
+        self._current: Sequence[int] = ()
+        self._span = 0.0
+
+    def _new_plan(self) -> Plan:
+        outlook = self._choose([self._outlook(model) for model in self._roster.in_play(self._time)])
+        plan = self._follow(outlook)
+        if len(self.models) > 1:
+            plan.diameter = self.episodes[-1].diameter = self._roster.diameter(plan.model)
+            plan.deadline, self._span = self._roster.next_return(self._time), outlook.span
+            errors = np.minimum(1, 2 * outlook.reward_radius)
+            errors += plan.diameter * np.minimum(1, outlook.transition_radius)
+            plan.errors = errors[np.arange(len(errors)), plan.policy]
+        return plan
+
+    def _choose(self, outlooks: Sequence[Outlook]) -> Outlook:
+        """The highest promise; among equals the smallest model, which learns fastest."""
+        highest = max(outlook.promise for outlook in outlooks)
+        equals = (outlook for outlook in outlooks if outlook.promise >= highest - kernels.TIE)
+        return min(equals, key=lambda outlook: len(outlook.policy))
+
+    def _promise_broke(self) -> None:
+        episode, self._plan = self.episodes[-1], None
+        episode.broken = True
+        episode.eliminated = self._roster.broke_promise(episode.model, self._span)
+
+    def _labels_of(self, state: int) -> Sequence[int]:
+        if not self._history or self._history[-1] != state:
+            self._remember(self._past.get(state, (state,)))
+        return self._current
+
+    def _labels_after(self, action: int, reward: float, next_state: int) -> Sequence[int]:
+        self._remember(self._memory.extended(self._history, action, reward, next_state))
+        return self._current
+
+    def _remember(self, history: History) -> None:
+        states = (model.state_after(history) for model in self.models)
+        self._current = [self._number(model, state) for model, state in enumerate(states)]
+        self._history = history
+
+    def _number(self, model: int, state: Hashable) -> int:
+        if (number := self._numbers[model].get(state)) is None:
+            raise InputError(
+                f"the model '{self.models[model].name}' gave {state!r}, not one of its states",
+                "List every state that it can give, and no other.",
+            )
+        return number
+
+    def _stage(self, problem: Problem) -> Problem:
+        require(problem.n_actions == self.n_actions, "n_actions", self.n_actions, "the problem's")
+        self._history = ()
+        return self._lifting(problem).problem if self._memory.window else problem
+
+    def _lifting(self, problem: Problem) -> Lifted:
+        if self._lifted is None or self._lifted.ground is not problem:
+            self._lifted = lift(problem, self.models, self._past)
+        return self._lifted
+
+    def _label_tables(self, world: World) -> Sequence[Array]:
+        assert self._lifted is not None
+        listed = enumerate(zip(self._lifted.states, self._lifted.labels, strict=True))
+        return [
+            np.array([self._number(model, state) for state in states])[labels]
+            for model, (states, labels) in listed
+        ]
+
+    def _advance(self, world: World, steps: int, watch: Watch | None) -> None:
+        if self._lifted is None or self._memory.window is None:
+            world.step_through(self, steps, watch)
+        else:
+            super()._advance(world, steps, watch)
+            self._remember(self._lifted.histories[world.state])
+
+
+def _numbered(model: StateModel, reachable: Sequence[Hashable] | None) -> dict[Hashable, int]:
+    if (states := reachable or model.states) is None:
+        raise InputError(
+            f"the states of the model '{model.name}' are not known",
+            "Give it states=[...], or give it a window and UcbMs the problem.",
+        )
+    return {state: number for number, state in enumerate(states)}

@@ -1,0 +1,50 @@
+"""The explicit bounds, for rewards in [0, 1]. docs/learners.md derives the one for UCB-MS."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from scipy import optimize
+
+_LOG_FARTHEST = 200.0
+
+
+def most_episodes(steps: float, size: int, actions: int) -> float:
+    """How often the count of one of `size` × `actions` pairs can double."""
+    pairs = size * actions
+    return pairs * math.log2(8 * max(steps, pairs) / pairs)
+
+
+def ucrl2_bound(steps: float, states: int, actions: int, diameter: float, delta: float) -> float:
+    """Theorem 2 of Jaksch, Ortner and Auer. A single state counts as a diameter of 1."""
+    return 34 * max(1, diameter) * states * math.sqrt(actions * steps * math.log(steps / delta))
+
+
+def ucb_ms_bound(
+    steps: float,
+    largest: int,
+    effective: int,
+    actions: int,
+    diameter: float,
+    delta: float,
+    endings: float,
+) -> float:
+    """`largest` is S_max, `effective` S_Φ, and `endings` the episodes that end before a doubling."""
+    episodes = endings + most_episodes(steps, effective, actions)
+    rewards = math.sqrt(14 * math.log(2 * largest * actions * steps / delta))
+    moves = diameter * math.sqrt(14 * largest * math.log(2 * actions * steps / delta))
+    estimation = (1 + math.sqrt(2)) * (rewards + moves + 1) * math.sqrt(effective * actions * steps)
+    noise = math.sqrt(episodes * steps * math.log(4 * steps**3 / delta) / 2)
+    return estimation + (diameter + 1) * (noise + episodes)
+
+
+def vacuous_until(bound: Callable[[float], float], random_loss: float) -> float:
+    """The horizon from which `bound` is below what random play loses."""
+
+    def excess(log_steps: float) -> float:
+        return bound(math.exp(log_steps)) / math.exp(log_steps) - random_loss
+
+    if random_loss <= 0 or excess(_LOG_FARTHEST) >= 0:
+        return math.inf
+    return math.exp(optimize.brentq(excess, 0, _LOG_FARTHEST))

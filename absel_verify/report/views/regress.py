@@ -1,0 +1,116 @@
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from absel_verify.report import phrases
+from absel_verify.report.page import (
+    Block,
+    Case,
+    Figure,
+    Heading,
+    Mark,
+    Page,
+    Paragraph,
+    Table,
+    Tone,
+    overall_tone,
+)
+from absel_verify.results import Document
+
+_TONES = {
+    "failed": Tone.BAD,
+    "vacuous": Tone.UNDECIDED,
+    "passed": Tone.GOOD,
+    "skipped": Tone.NEUTRAL,
+}
+_CURVES_A_FIGURE = 8
+
+
+def page(document: Document) -> Page:
+    checks, premises = document["checks"], document["unmet_premises"]
+    cases = [Case(c["name"], _TONES[c["status"]], f"{c['status']}: {c['detail']}") for c in checks]
+    cases += [Case("premises", Tone.UNDECIDED, premise) for premise in premises]
+    counts = Counter(check["status"] for check in checks)
+    headline = ", ".join(f"{counts[status]} {status}" for status in _TONES if counts[status])
+    failures_first = sorted(checks, key=lambda check: check["status"] != "failed")
+    rows: list[Sequence[str | Mark]] = [
+        [c["name"], Mark(c["status"], _TONES[c["status"]]), c["detail"]] for c in failures_first
+    ]
+    blocks = [
+        *(Paragraph(f"A premise fails: {premise}.") for premise in premises),
+        *(_problem_blocks(document) if document["model"] else ()),
+        Table(["Check", "Status", "Detail"], rows),
+        *map(Paragraph, document["notes"]),
+        Paragraph(f"These are tests on runs from seed {document['seed']}, not proofs."),
+        *_curve_blocks(document["curves"]),
+    ]
+    title = f"Regression checks of {document['learner'] or 'the built-in learners'}"
+    if document["model"]:
+        title += f" on {document['model']['name']}"
+    decision = Mark(headline + "; a premise fails" * bool(premises), overall_tone(cases))
+    return Page(title, decision, blocks, cases)
+
+
+def _problem_blocks(document: Document) -> Iterator[Block]:
+    problem, number = document["problem"], phrases.number
+    yield from phrases.model_blocks(document)
+    text = (
+        f"Over the {phrases.count(problem['states'], 'reachable state')} that rewards depend on: "
+        f"gain {number(problem['gain'])}, span of the bias {number(problem['span'])}, diameter "
+        f"{_diameter(problem['diameter'])}. "
+        f"Random play loses {number(problem['random_loss'])} a step."
+    )
+    low, high = problem["reward_range"]
+    if (low, high) != (0, 1):
+        text += f" Below, rewards are rescaled from [{low:g}, {high:g}] to [0, 1]."
+    yield Paragraph(text)
+    if problem["candidates"]:
+        rows = [
+            [
+                c["name"],
+                f"{c['states']:,}",
+                *(["yes", _diameter(c["diameter"])] if c["markov"] else ["no", "–"]),
+            ]
+            for c in problem["candidates"]
+        ]
+        yield Table(["Candidate", "States", "Markov given the whole history", "Diameter"], rows)
+        total = sum(candidate["states"] for candidate in problem["candidates"])
+        yield Paragraph(
+            f"Their {total:,} states have an effective size of {problem['effective_size']:,}."
+        )
+
+
+def _diameter(steps: float | None) -> str:
+    return "infinite" if steps is None else phrases.number(steps)
+
+
+def _curve_blocks(curves: Sequence[Document]) -> Iterator[Block]:
+    rows = [
+        [
+            curve["name"],
+            f"{gone['time']:,}",
+            gone["model"],
+            f"{gone['diameter']:.4g}",
+            "eliminated" if gone["eliminated"] else "its guess doubles",
+        ]
+        for curve in curves
+        for gone in curve["eliminations"]
+    ]
+    drawn = [curve for curve in curves if curve["times"]]
+    for first in range(0, len(drawn), _CURVES_A_FIGURE):
+        yield Figure(
+            "Regret of the worst run, on log axes. Where it is shaded, the bound is above what "
+            "random play loses, and so says nothing.",
+            functools.partial(_draw, drawn[first : first + _CURVES_A_FIGURE]),
+        )
+    if rows:
+        yield Heading("Broken promises in the run with the most regret")
+        yield Table(["Run", "Step", "Model", "Held to diameter", "Outcome"], rows)
+
+
+def _draw(curves: Sequence[Document]) -> str:
+    from absel_verify.report.pictures.regret import draw_regret
+
+    return draw_regret(curves)
