@@ -13,13 +13,13 @@ from absel_verify.errors import InputError, Place
 PathLike = str | os.PathLike[str]
 
 
-def read_text(path: PathLike, *, max_bytes: int) -> str:
-    """The text of a UTF-8 file of at most `max_bytes`."""
+def read_text(path: PathLike, *, max_bytes: int, errors: str = "strict") -> str:
+    """The text of a UTF-8 file of at most `max_bytes`. `errors` is as for `open`."""
     place = Place(str(path))
     try:
         if Path(path).stat().st_size > max_bytes:
             raise InputError(f"the file is over the limit of {max_bytes:,} bytes", place=place)
-        return Path(path).read_text(encoding="utf-8-sig")
+        return Path(path).read_text(encoding="utf-8-sig", errors=errors)
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror})", "Check the path.", place) from None
     except UnicodeDecodeError:

@@ -14,6 +14,8 @@ from absel_verify.factories import find_factory
 from absel_verify.files import PathLike, shipped_folder, write_text
 from absel_verify.model.builder import build_model, read_model_file
 from absel_verify.model.model import Model
+from absel_verify.model.selection import selection_of
+from absel_verify.model.selection_task import task_of
 
 
 def bundled_models() -> tuple[str, ...]:
@@ -28,14 +30,19 @@ def load(
 
     `source` is a model file, a bundled model's name, `gym:ID`, `rddl:DOMAIN/INSTANCE`, an RDDL
     domain file with its `instance`, `module:factory`, or an object that a factory may return: a
-    model, its description as a dict, a pgmpy network or a Gymnasium environment. `constants`
-    override those of a model file, and are keyword arguments to an environment or a factory.
+    model, its description as a dict, a pgmpy network or a Gymnasium environment. `select:` before
+    a name gives its selection task. `constants` override those of a model file, and are keyword
+    arguments to an environment or a factory.
     """
     constants = dict(constants or {})
     if not isinstance(source, str | os.PathLike):
         _refuse_constants(constants, "a model that is already built")
         return _converted(source)
     text = os.fspath(source)
+    if text.startswith("select:"):
+        return selection_task(
+            load(text.removeprefix("select:"), constants=constants, instance=instance)
+        )
     if text.startswith("rddl:") or text.lower().endswith(".rddl"):
         from absel_verify.importers.rddl import load_rddl
 
@@ -57,6 +64,18 @@ def load(
     nearby = [str(path) for path in folder.glob("*.y*ml")] if os.path.isdir(folder) else []
     fix = near_name(text, [*bundled_models(), *sorted(nearby)])
     raise InputError("there is no such model file or bundled model", fix, Place(text))
+
+
+def selection_task(model: Any, **selection: Any) -> Model:
+    """The abstraction-selection task M+ as an ordinary model, whose one abstraction is μ+.
+
+    The keywords are those of the model file's `selection`, and take their place.
+
+    >>> list(selection_task("two-arm-bandit", candidates=["first"]).actions)
+    ['a1', 'a2', 'switch to first']
+    """
+    model = load(model)
+    return task_of(model, selection_of(model, **selection))
 
 
 def save(model: Model, path: PathLike) -> None:

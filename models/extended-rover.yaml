@@ -27,3 +27,7 @@ abstractions:
     - {when: row < middle, keep: [row, col, "ditch[relevant[1]]"]}
     - {when: col < middle, keep: [row, col, "ditch[relevant[2]]"]}
     - {keep: [row, col, "ditch[relevant[3]]"]}
+selection:
+  candidates: [with-ditch]
+  switch: [row, col]
+  context: 2 * (row >= middle) + (col >= middle)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from absel_verify.analysis.structure import Structure
-from absel_verify.model.expression import ACTION, FALSE, TRUE, Var, after
+from absel_verify.model.expression import ACTION, FALSE, TRUE, Var, after, now
 from absel_verify.model.model import END, REWARD
 
 
@@ -15,7 +15,8 @@ from absel_verify.model.model import END, REWARD
 class NetworkNode:
     """A `component`, the `reward`, the `end` or the `offers`, with its parents through any locals.
 
-    A family that is a parent with all its members stands under its own name.
+    A family that is a parent with all its members stands under its own name. `relevance` is
+    a component's type as far as the arcs show it, relative to all that the value depends on.
     """
 
     name: str
@@ -24,6 +25,8 @@ class NetworkNode:
     current_parents: tuple[str, ...]
     next_parents: tuple[str, ...]
     reads_action: bool
+    relevance: str | None
+    fresh: bool
 
 
 def through_locals(structure: Structure, reads: frozenset[Var]) -> frozenset[Var]:
@@ -55,7 +58,18 @@ def describe_network(structure: Structure) -> tuple[NetworkNode, ...]:
     rules += [("reward", "reward", network[REWARD])]
     rules += [("end", "end", network[END])] * (network[END].expr is not FALSE)
     rules += [("offers", "offers", model.available)] * (model.available.expr is not TRUE)
-    return tuple(
-        NetworkNode(name, role, family_of.get(name), *parents(rule.expr.reads))
-        for name, role, rule in rules
-    )
+    core, fresh = set(structure.core), structure.fresh(model.components)
+    readers: Counter[Var] = Counter()
+    for reads, count in Counter(rule.expr.reads for rule in network.values()).items():
+        readers.update(dict.fromkeys(reads, count))
+
+    def node(name: str, role: str, reads: frozenset[Var]) -> NetworkNode:
+        if role != "component":
+            return NetworkNode(name, role, None, *parents(reads), None, False)
+        is_read = readers[now(name)] > (now(name) in reads)
+        kind = "relevant" if name in core else "redundant" if is_read else "empty"
+        if len(model.components[name].values) == 1:
+            return NetworkNode(name, role, family_of.get(name), *parents(reads), "constant", False)
+        return NetworkNode(name, role, family_of.get(name), *parents(reads), kind, name in fresh)
+
+    return tuple(node(name, role, rule.expr.reads) for name, role, rule in rules)

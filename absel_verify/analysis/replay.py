@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from absel_verify.analysis.budget import Budget
-from absel_verify.analysis.complete import Forecasts, Mismatch, Trace, by_label, successors
+from absel_verify.analysis.complete import (
+    Forecasts,
+    Mismatch,
+    Observation,
+    Trace,
+    by_label,
+    successors,
+)
 from absel_verify.analysis.dynamics import ENDED, Observed, Vector
 from absel_verify.analysis.witness import (
     Difference,
@@ -83,11 +90,19 @@ def _offer_chances(observed: Observed, belief: Vector) -> dict[Value, Probabilit
 
 
 def _law(observed: Observed, belief: Vector, action: Value, width: int) -> ObservationLaw:
+    children = successors(observed, belief, action, Budget()).items()
+    return observation_law(observed, {k: sum(v.values(), ZERO) for k, v in children}, width)
+
+
+def observation_law(
+    observed: Observed, law: Mapping[Observation, Probability], width: int
+) -> ObservationLaw:
+    """A law over numbered observations, in values. `width` is the number of entries."""
     return {
         (
             label == ENDED,
             observed.dynamics.signals[signal],
             *((None,) * width if label == ENDED else observed.views[label]),
-        ): sum(child.values(), ZERO)
-        for (signal, label), child in successors(observed, belief, action, Budget()).items()
+        ): chance
+        for (signal, label), chance in law.items()
     }

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from absel_verify.analysis.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.analysis.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from absel_verify.cli import output
 from absel_verify.cli.source import (
     Instance,
@@ -39,6 +40,19 @@ def command(
     verdict_only: Annotated[
         bool, typer.Option("--verdict-only", help="Leave out values and mends.")
     ] = False,
+    off_policy: Annotated[
+        bool, typer.Option("--off-policy", help="Say which abstraction's data may update which.")
+    ] = False,
+    behaviour: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A policy table: also give its data's exact bias."),
+    ] = None,
+    epsilon: Annotated[
+        str, typer.Option(metavar="P", help="How often that policy explores.")
+    ] = str(DEFAULT_EPSILON),
+    certificates: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write evidence for `recheck` here.")
+    ] = None,
     settings: Settings = None,
     instance: Instance = None,
     timeout: Timeout = DEFAULT_SECONDS,
@@ -59,6 +73,10 @@ def command(
         leave_one_out=leave_one_out,
         max_loss=max_loss,
         verdict_only=verdict_only,
+        off_policy=off_policy,
+        behaviour=behaviour,
+        epsilon=epsilon,
+        certificates=certificates,
         timeout=timeout,
         memory=memory,
         seed=seed,

@@ -24,7 +24,7 @@ from absel_verify.model.expression import (
     make,
     now,
 )
-from absel_verify.model.numbers import Number, Value, show
+from absel_verify.model.numbers import Number, Value, numbers_first, show
 from absel_verify.model.ranges import Ranges
 from absel_verify.model.rule import Rule, in_order
 
@@ -162,6 +162,13 @@ class Model:
             return self.components[var.name].values
         values = self.ranges.of(var).values
         return None if values is None else sorted(values, key=str)
+
+    def values_of_expression(self, expr: Expr) -> Sequence[Value] | None:
+        """All values that an expression may take, in a fixed order; None if they are too many."""
+        if isinstance(expr, Var):
+            return self.values_of(expr)
+        values = self.ranges.of(expr).values
+        return None if values is None else sorted(values, key=numbers_first)
 
     def offers(self, state: Mapping[Var, Value]) -> tuple[Value, ...]:
         """The actions on offer, given the value of each component that `available` reads."""

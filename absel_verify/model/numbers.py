@@ -102,6 +102,11 @@ class Rounding:
         return [tidy(Fraction(chance) / total) for chance in chances]
 
 
+def numbers_first(value: Value) -> tuple[bool, Value]:
+    """A sort key for values of mixed kinds."""
+    return (False, value) if is_number(value) else (True, str(value))
+
+
 def show(value: Value) -> str:
     """A value as a user would type it."""
     if isinstance(value, tuple):

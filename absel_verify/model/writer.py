@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 from fractions import Fraction
 from typing import Any
 
@@ -15,7 +16,8 @@ from absel_verify.model import syntax
 from absel_verify.model.builder import MODEL_FORMAT
 from absel_verify.model.expression import FALSE, TRUE, Const, Expr, Var, items_of, nodes, now
 from absel_verify.model.model import HIDDEN, Abstraction, Model
-from absel_verify.model.numbers import Value
+from absel_verify.model.numbers import Value, is_number
+from absel_verify.model.selection import selection_of
 
 # How tightly each operator binds, as in Python.
 _IF, _NOT, _COMPARE, _XOR, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(9)
@@ -23,11 +25,16 @@ _INFIX = {ops.EQUAL: _COMPARE, ops.LESS: _COMPARE, ops.AT_MOST: _COMPARE, ops.IN
 _INFIX |= {ops.XOR: _XOR, ops.ADD: _SUM, ops.POWER: _POWER}
 _INFIX |= dict.fromkeys((ops.MULTIPLY, ops.DIVIDE, ops.FLOOR_DIVIDE, ops.MODULO), _PRODUCT)
 _MAX_WRITTEN_TERMS = 200
+_MINUS_ONE = Const(-1)
 
 
 def model_text(model: Model) -> str:
     """The model as the text of a model file. Families and constants are spelled out."""
     return yaml_text(_Writer(model).description())
+
+
+def expression_text(model: Model, expr: Expr) -> str:
+    return _Writer(model).text(expr)
 
 
 def yaml_text(description: Any) -> str:
@@ -38,7 +45,7 @@ def yaml_text(description: Any) -> str:
     return stream.getvalue()
 
 
-def _inline(data: Any) -> Any:
+def inline(data: Any) -> Any:
     flowing = CommentedMap(data) if isinstance(data, dict) else CommentedSeq(data)
     flowing.fa.set_flow_style()
     return flowing
@@ -50,7 +57,7 @@ def _scalar(item: Value) -> Any:
 
 def _values(values: tuple[Value, ...]) -> Any:
     counting = len(values) > 2 and values == tuple(range(len(values)))
-    return f"range({len(values)})" if counting else _inline(values)
+    return f"range({len(values)})" if counting else inline(values)
 
 
 def _rows(expr: Expr) -> ops.Rows | None:
@@ -82,7 +89,7 @@ class _Writer:
             "available": None if model.available.expr is TRUE else self.rule(model.available.expr),
             "abstractions": {k: self._abstraction(a) for k, a in model.abstractions.items()}
             or None,
-            "selection": model.selection and _plain(model.selection.data),
+            "selection": self._selection() if model.selection else None,
         }
         return {key: part for key, part in parts.items() if part is not None}
 
@@ -92,6 +99,25 @@ class _Writer:
         if part.next.expr is not now(name):
             written["next"] = self.rule(part.next.expr)
         return written
+
+    def _selection(self) -> dict[str, Any]:
+        selection = selection_of(self.model)
+
+        def named(abstraction: Abstraction) -> Any:
+            is_declared = self.model.abstractions.get(abstraction.name) is abstraction
+            return abstraction.name if is_declared else self._abstraction(abstraction)
+
+        def candidates(positions: Iterable[int]) -> Any:
+            return inline([named(selection.candidates[k]) for k in positions])
+
+        parts = {
+            "candidates": candidates(range(len(selection.candidates))),
+            "switch": named(selection.switch),
+            "context": selection.context and self.rule(selection.context.expr),
+            "offers": selection.offers and {k: candidates(v) for k, v in selection.offers.items()},
+            "always": selection.always or None,
+        }
+        return {key: part for key, part in parts.items() if part is not None}
 
     def _abstraction(self, abstraction: Abstraction) -> Any:
         shown = {k: rule.expr for k, rule in abstraction.entries.items()}
@@ -113,7 +139,7 @@ class _Writer:
         exprs = [expr for expr in shown.values() if expr is not Const(HIDDEN)]
         if any(Const(HIDDEN) in nodes([expr]) for expr in exprs):
             raise InputError("this context-specific abstraction cannot be written to a file")
-        return _inline([e.name if isinstance(e, Var) else self.text(e) for e in exprs])
+        return inline([e.name if isinstance(e, Var) else self.text(e) for e in exprs])
 
     def rule(self, expr: Expr) -> Any:
         if isinstance(expr, Const) and type(expr.value) is int:
@@ -121,7 +147,7 @@ class _Writer:
         if expr.op is ops.CATEGORICAL and not expr.reads:
             values, chances = (getattr(arg, "value", None) for arg in expr.args)
             if values and chances and len(set(values)) == len(values):
-                return _inline(dict(zip(map(_scalar, values), map(_scalar, chances), strict=True)))
+                return inline(dict(zip(map(_scalar, values), map(_scalar, chances), strict=True)))
         if expr.op is ops.INDEX and (rows := _rows(expr.args[1])):
             branches = zip(rows.patterns, items_of(expr.args[0]) or (), strict=True)
             return self._table(expr.args[1].args, list(branches))
@@ -134,9 +160,9 @@ class _Writer:
         def row(pattern: tuple[Value, ...], rule: Expr) -> Any:
             cells = [self._cell(cell) for cell in pattern]
             written = self.rule(rule)
-            return [*cells, written] if type(written) is dict else _inline([*cells, written])
+            return [*cells, written] if type(written) is dict else inline([*cells, written])
 
-        return {"given": _inline(map(self.text, given)), "table": [row(*pair) for pair in rows]}
+        return {"given": inline(map(self.text, given)), "table": [row(*pair) for pair in rows]}
 
     def _cell(self, cell: Value) -> Any:
         if cell is ops.ANYTHING:
@@ -162,7 +188,11 @@ class _Writer:
             return f"not {self.text(args[0], _NOT)}", _NOT
         if op is ops.INDEX:
             return f"{self.text(args[0], _ATOM)}[{self.text(args[1])}]", _ATOM
-        if op in _INFIX and not (op is ops.ADD and len(args) > _MAX_WRITTEN_TERMS):
+        if op is ops.ADD and len(args) <= _MAX_WRITTEN_TERMS:
+            return self.text(args[0], _PRODUCT) + "".join(map(self._summand, args[1:])), _SUM
+        if op is ops.MULTIPLY and args[1:] == (_MINUS_ONE,):
+            return f"-{self.text(args[0], _POWER)}", _SIGN
+        if op in _INFIX and op is not ops.ADD:
             return f" {op.name} ".join(self.text(arg, _INFIX[op] + 1) for arg in args), _INFIX[op]
         if rows := _rows(expr):
             return self._row_number(rows, args), _ATOM
@@ -174,6 +204,13 @@ class _Writer:
         if op.name.startswith("function"):
             raise InputError(f"the {op.name} cannot be written as a table", "Use an expression.")
         return f"{op.name}({inside})", _ATOM
+
+    def _summand(self, term: Expr) -> str:
+        if isinstance(term, Const) and is_number(term.value) and term.value < 0:
+            return f" - {self.text(Const(-term.value), _PRODUCT)}"
+        if term.op is ops.MULTIPLY and term.args[1:] == (_MINUS_ONE,):
+            return f" - {self.text(term.args[0], _PRODUCT)}"
+        return f" + {self.text(term, _PRODUCT)}"
 
     def _row_number(self, rows: ops.Rows, given: tuple[Expr, ...]) -> str:
         """A table inside an expression: the least number of a matching row."""
@@ -202,9 +239,3 @@ class _Writer:
 
 def _chain_length(expr: Expr) -> int:
     return 1 + _chain_length(expr.args[2]) if expr.op is ops.IF else 0
-
-
-def _plain(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {_scalar(key): _plain(item) for key, item in data.items()}
-    return _inline(map(_plain, data)) if isinstance(data, list | tuple) else _scalar(data)

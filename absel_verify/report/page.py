@@ -19,6 +19,15 @@ class Tone(Enum):
     NEUTRAL = "–"
 
 
+TONE_OF_TRUTH = {True: Tone.GOOD, False: Tone.BAD, None: Tone.UNDECIDED}
+TONE_OF_STATUS = {
+    "failed": Tone.BAD,
+    "vacuous": Tone.UNDECIDED,
+    "passed": Tone.GOOD,
+    "skipped": Tone.NEUTRAL,
+}
+
+
 @dataclass(frozen=True)
 class Mark:
     """A word with a tone, such as "proved"."""
@@ -80,7 +89,11 @@ class Page:
 
     @property
     def exit_status(self) -> int:
-        return {Tone.BAD: 1, Tone.UNDECIDED: 3}.get(overall_tone(self.cases), 0)
+        return exit_status(self.cases)
+
+
+def exit_status(cases: Sequence[Case]) -> int:
+    return {Tone.BAD: 1, Tone.UNDECIDED: 3}.get(overall_tone(cases), 0)
 
 
 def overall_tone(cases: Sequence[Case]) -> Tone:

@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 
 import rich.box
 import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from absel_verify.report.documents import printable
 from absel_verify.report.page import Code, Heading, Mark, Page, Paragraph, Table, Tone
 
 _STYLES = {Tone.GOOD: "green", Tone.BAD: "red", Tone.UNDECIDED: "yellow", Tone.NEUTRAL: ""}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _WIDTH_WHEN_PIPED = 120
 
 
-def print_page(page: Page) -> None:
+def print_pages(pages: Sequence[Page]) -> None:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = max(console.width, _WIDTH_WHEN_PIPED)
+    for number, page in enumerate(pages):
+        console.line(bool(number))
+        _print_page(console, page)
+
+
+def _print_page(console: Console, page: Page) -> None:
     console.print(_text(page.title), style="bold")
     console.print(_text(page.decision))
     for block in page.blocks:
@@ -47,4 +53,4 @@ def _table(block: Table) -> rich.table.Table:
 def _text(item: str | Mark) -> Text:
     if isinstance(item, Mark):
         return Text.assemble(f"{item.tone.value} ", _text(item.text), style=_STYLES[item.tone])
-    return Text(_CONTROL.sub("\ufffd", item))
+    return Text(printable(item))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from absel_verify.report import phrases
-from absel_verify.report.page import Block, Paragraph, Table
+from absel_verify.report.page import Block, Figure, Paragraph, Table
 from absel_verify.results import Document, listed
 
 _FEW_ENTRIES = 8
@@ -32,20 +32,23 @@ def state_text(state: Document, before: Document | None = None) -> str:
     return listed([f"{name}={value}" for name, value in shown.items()], _FEW_ENTRIES)
 
 
-def history_lines(history: Document, first_start: Document | None = None) -> list[str]:
-    before = history["start"]
-    start = state_text(before, first_start).replace("as before", "as in A")
-    lines = [f"sees {start}"]
-    for step in history["steps"]:
-        seen = state_text(step["state"], before)
-        lines.append(f"does {step['action']}, gets {step['reward']}, sees {seen}")
-        before = step["state"]
-    return lines
+def states_seen(witness: Document) -> list[list[str]]:
+    """For each history, its states in words."""
+    found, first_start = [], None
+    for history in witness["histories"]:
+        states = [history["start"], *(step["state"] for step in history["steps"])]
+        start = state_text(states[0], first_start).replace("as before", "as in A")
+        found.append([start, *map(state_text, states[1:], states)])
+        first_start = states[0]
+    return found
 
 
 def _all_lines(witness: Document) -> list[list[str]]:
-    first, *others = witness["histories"]
-    return [history_lines(first), *(history_lines(other, first["start"]) for other in others)]
+    def lines(history: Document, seen: list[str]) -> list[str]:
+        moves = [f"does {step['action']}, gets {step['reward']}, " for step in history["steps"]]
+        return [f"{move}sees {state}" for move, state in zip(["", *moves], seen, strict=True)]
+
+    return list(map(lines, witness["histories"], states_seen(witness)))
 
 
 def question(witness: Document) -> str:
@@ -67,7 +70,14 @@ def witness_blocks(witness: Document) -> list[Block]:
         rows[8:-8] = [["…", *[""] * (len(histories) - 1), f"{length - 16} more steps, in the JSON"]]
     rows.append(["forecast", *(phrases.fraction(h["forecast"]) for h in witness["histories"])])
     columns = ["", "History A", "History B"][: len(histories) + 1]
-    return [Paragraph(question(witness)), Table(columns, rows)]
+
+    def draw() -> str:
+        from absel_verify.report.pictures.witness import draw_witness
+
+        return draw_witness(witness)
+
+    picture = Figure("The shaded band is now; below it stands each history's forecast.", draw)
+    return [Paragraph(question(witness)), Table(columns, rows), picture]
 
 
 def witness_text(witness: Document) -> str:

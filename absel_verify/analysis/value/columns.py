@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,14 +10,16 @@ import numpy as np
 
 from absel_verify.analysis.budget import Budget
 from absel_verify.analysis.value.mdp import Array
+from absel_verify.model import operators as ops
 from absel_verify.model.evaluation import TooLarge
-from absel_verify.model.expression import Var
+from absel_verify.model.expression import Expr, Var, make
 from absel_verify.model.inference import Query, Row, Stage
 from absel_verify.model.model import Model
 from absel_verify.model.numbers import Value
-from absel_verify.model.rule import Network
+from absel_verify.model.rule import Network, Rule, in_order
 
 _MAX_OUTCOMES_A_ROW = 70_000
+_MANY_INPUTS = 5_000
 _MAX_CELLS = 120_000_000
 
 
@@ -54,13 +57,41 @@ def rows_of(columns: Sequence[Column], rows: Array) -> list[Row]:
     return list(zip(*decoded, strict=True)) if columns else [()] * len(rows)
 
 
+def _in_small_steps(model: Model, network: Network, wanted: Sequence[Var]) -> Network:
+    """In a rule with many inputs, each part with fewer values than inputs becomes a variable."""
+    rules = {var: network[var] for var in in_order(network, wanted)}
+    parts: dict[Expr, Expr] = {}
+
+    def size(expr: Expr) -> float:
+        values = model.ranges.of(expr).values
+        return math.inf if values is None else len(values)
+
+    def inputs(expr: Expr) -> float:
+        return math.prod(map(size, expr.reads)) if len(expr.reads) < 40 else math.inf
+
+    def split(expr: Expr) -> Expr:
+        if expr.op is None or len(expr.reads) < 2:
+            return expr
+        if expr not in parts:
+            parts[expr] = make(expr.op, *map(split, expr.args))
+            if not expr.random and expr.op is not ops.LIST and 2 * size(expr) < inputs(expr):
+                part = Var("part", f"shared {len(parts)}")
+                rules[part], parts[expr] = Rule(parts[expr]), part
+        return parts[expr]
+
+    for var, rule in list(rules.items()):
+        if rule.expr.op and _MANY_INPUTS < inputs(rule.expr) < math.inf:
+            rules[var] = rule.rewritten(make(rule.expr.op, *map(split, rule.expr.args)))
+    return rules
+
+
 class BulkQuery:
     """A component's codes are positions in its declared values."""
 
     def __init__(
         self, model: Model, network: Network, given: Sequence[Var], wanted: Sequence[Var]
     ) -> None:
-        self._query = Query(network, given, wanted)
+        self._query = Query(_in_small_steps(model, network, wanted), given, wanted)
         self._codes: list[dict[Value, int]] = []
         for stage in self._query.stages:
             declared = model.values_of(stage.var) if stage.var.kind in ("now", "next") else None

@@ -41,6 +41,14 @@ class Amount(NamedTuple):
             return None
         return float(f"{self.number:.13g}") + 0.0
 
+    def short_of(self, optimum: Amount) -> float | None:
+        """The loss; infinite if only this is unbounded below. Rounding error counts as 0."""
+        if optimum.number is None or self.number is None:
+            return None
+        if math.isnan(loss := optimum.number - self.number):
+            return None
+        return 0.0 if loss <= 1e-10 * abs(optimum.finite or 0) + 1e-13 else float(f"{loss:.11g}")
+
 
 def amount_of(compute: Callable[[], float]) -> Amount:
     try:
@@ -57,16 +65,6 @@ def amount_of(compute: Callable[[], float]) -> Amount:
         way = "above: reward can be collected" if number > 0 else "below: costs can go on"
         return Amount(number, f"unbounded {way} for ever without the episode ending")
     return Amount(number)
-
-
-def loss_between(optimum: Amount, value: Amount) -> float | None:
-    """What is lost; infinite if only `value` is unbounded below. Rounding error counts as 0."""
-    if optimum.number is None or value.number is None:
-        return None
-    loss = optimum.number - value.number
-    if math.isnan(loss):
-        return None
-    return 0.0 if loss <= 1e-10 * abs(optimum.finite or 0) + 1e-13 else float(f"{loss:.11g}")
 
 
 class Valuer:
@@ -156,9 +154,9 @@ class Valuer:
 
     def _induced(self, decision: Decision, budget: Budget) -> Mdp:
         if isinstance(decision.evidence, complete.Closure):
-            return _mdp_of_table(decision.evidence.observed, decision.evidence.table)
+            return mdp_of_table(decision.evidence.observed, decision.evidence.table)
         observed = self._decider.observed(decision.abstraction)
-        return _mdp_of_table(observed, markov_table(observed, budget.part(work=_MAX_EXACT_WORK)))
+        return mdp_of_table(observed, markov_table(observed, budget.part(work=_MAX_EXACT_WORK)))
 
     def _of_best_policy(self, abstraction: Abstraction, budget: Budget) -> float:
         structure, core = self._structure, set(self._structure.core)
@@ -183,7 +181,7 @@ def _only(abstraction: Abstraction, wanted: Callable[[set[str]], bool]) -> Abstr
     )
 
 
-def _mdp_of_table(observed: Observed, table: Mapping[int, complete.Forecasts]) -> Mdp:
+def mdp_of_table(observed: Observed, table: Mapping[int, complete.Forecasts]) -> Mdp:
     number = {label: k for k, label in enumerate(table)} | {ENDED: -1}
     rewards = [float(signal) for signal in observed.dynamics.signals]
     start = np.zeros(len(table))

@@ -30,6 +30,10 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def to_svg(figure: Figure) -> str:
     stream = io.StringIO()
     with matplotlib.rc_context(_SVG_STYLE), warnings.catch_warnings():

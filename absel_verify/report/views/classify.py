@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections import Counter
 
 from absel_verify.report import phrases
+from absel_verify.report.abstraction_text import network_figure
 from absel_verify.report.page import Case, Mark, Page, Paragraph, Table, Tone
 from absel_verify.results import Document, listed
 
@@ -22,6 +23,7 @@ def page(document: Document) -> Page:
         ),
         Table(["Component", "Relevance", "Why", "Next value", "Why"], rows),
         Paragraph("A type is no verdict: `check` says whether a set is safe to drop."),
+        network_figure(document, {c["name"]: c["relevance"] for c in components}),
     ]
     if unsettled := [c["name"] for c in components if not c["settled"]]:
         blocks.append(Paragraph(f"Too large to settle, so on the safe side: {listed(unsettled)}."))

@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from absel_verify.analysis.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.cli import output
+from absel_verify.cli.source import (
+    Instance,
+    MaxLoss,
+    Memory,
+    Settings,
+    Source,
+    Timeout,
+    load_source,
+)
+
+
+def command(
+    context: typer.Context,
+    source: Source,
+    policy: Annotated[
+        Path, typer.Option(metavar="FILE", help="A CSV table: some components, then action.")
+    ],
+    max_loss: MaxLoss = None,
+    settings: Settings = None,
+    instance: Instance = None,
+    timeout: Timeout = DEFAULT_SECONDS,
+    memory: Memory = DEFAULT_MEGABYTES,
+    as_json: output.Json = False,
+    html: output.Html = None,
+    markdown: output.Markdown = None,
+    junit: output.Junit = None,
+) -> None:
+    """Give the true value and loss of your policy table."""
+    from absel_verify.analysis.evaluate import evaluate
+
+    model = load_source(source, settings, instance)
+    result = evaluate(model, policy, max_loss=max_loss, timeout=timeout, memory=memory)
+    output.finish(context, result, as_json, html, markdown, junit)

@@ -1,0 +1,139 @@
+"""A model as a pgmpy `DynamicBayesianNetwork`."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from absel_verify.errors import InputError, Place
+from absel_verify.importers.pgmpy import ROLES, Node
+from absel_verify.model import operators as ops
+from absel_verify.model.expression import ACTION, TRUE, Var, make, now
+from absel_verify.model.inference import Query
+from absel_verify.model.model import END, REWARD, Model
+from absel_verify.model.numbers import Value
+from absel_verify.model.rule import Network, in_order, roots
+from absel_verify.sources import load
+
+MAX_CELLS = 5_000_000
+_OFFER = Var("output", "offer")
+
+
+def to_pgmpy(model: Any) -> Any:
+    """The model with the nodes (`action`, 0) and (`reward`, 1), and `terminal` and `available`
+    in slice 1 where it has those. Locals are summed out, which turns them into same-step arcs."""
+    return _Exporter(load(model)).network()
+
+
+class _Exporter:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.role = {role: _unused(role, model) for role in ROLES}
+        self.step = dict(model.step_network)
+        if not model.episodic:
+            del self.step[END]
+        if model.available.expr is not TRUE:
+            self.step[_OFFER] = model.available.rewritten(make(ops.ANY, model.available.expr))
+        self.outputs = [var for var in in_order(self.step, self.step) if var.kind != "local"]
+        self.values = {name: list(part.values) for name, part in model.components.items()}
+        self.values[self.role["action"]] = list(model.actions)
+        self.values[self.role["terminal"]] = self.values[self.role["available"]] = [0, 1]
+        rewards = model.ranges.of(self.step[REWARD].expr).values
+        if rewards is None:
+            raise self._too_large("the reward")
+        self.values[self.role["reward"]] = sorted(rewards)
+
+    def _too_large(self, what: object) -> InputError:
+        cause = f"the table of {what} is over the limit of {MAX_CELLS:,} cells"
+        return InputError(
+            cause, "pgmpy needs full tables; use fewer parents.", Place(self.model.name)
+        )
+
+    def _node(self, var: Var) -> Node:
+        special = {ACTION: "action", REWARD: "reward", END: "terminal", _OFFER: "available"}
+        name = self.role[special[var]] if var in special else var.name
+        return name, int(var.kind not in ("now", "action"))
+
+    def _tied(self, output: Var) -> Network:
+        """The rules of `output` and of the earlier outputs that share a local with it."""
+        hidden = {var: rule for var, rule in self.step.items() if var.kind == "local"}
+        earlier = self.outputs[: self.outputs.index(output) + 1]
+        behind = {var: set(in_order(hidden, self.step[var].expr.reads)) for var in earlier}
+        tied = {output, *behind[output]}
+        while more := [var for var in earlier if var not in tied and behind[var] & tied]:
+            tied.update(more, *map(behind.__getitem__, more))
+        return {var: rule for var, rule in self.step.items() if var in tied}
+
+    def _table(self, var: Var, rules: Network) -> tuple[list[Node], Any]:
+        """The parents of `var`, and its law given them: one axis for it, then one a parent."""
+        drawn = [other for other in rules if other.kind != "local" and other is not var]
+        given = roots(rules, rules)
+        nodes = [self._node(item) for item in (var, *given, *drawn)]
+        axes = [{value: k for k, value in enumerate(self.values[name])} for name, _ in nodes]
+        if math.prod(map(len, axes)) > MAX_CELLS:
+            raise self._too_large(nodes[0][0])
+        cells, query = np.zeros([len(axis) for axis in axes]), Query(rules, given, [var, *drawn])
+        for case in itertools.product(*axes[1 : 1 + len(given)]):
+            with contextlib.suppress(InputError):  # an action that is not on offer
+                for (value, *rest), chance in query.law(*case).items():
+                    row = (value, *case, *rest)
+                    cells[tuple(map(dict.__getitem__, axes, row))] = float(chance)
+        cells[0] += cells.sum(axis=0) == 0
+        return nodes[1:], cells / cells.sum(axis=0)
+
+    def network(self) -> Any:
+        import networkx
+        from pgmpy.models import DynamicBayesianNetwork
+        from pgmpy.models.DynamicBayesianNetwork import DynamicNode
+
+        model, starts = self.model, self.model.start_network
+        tables = {self._node(var): self._table(var, self._tied(var)) for var in self.outputs}
+        for name in model.components:
+            tables[name, 0] = self._table(now(name), {now(name): starts[now(name)]})
+        network = DynamicBayesianNetwork()
+        nodes = [(name, t) for name, _ in (*tables, (self.role["action"], 0)) for t in (0, 1)]
+        # pgmpy's own add_node knows only slice 0.
+        networkx.DiGraph.add_nodes_from(network, itertools.starmap(DynamicNode, nodes))
+        try:
+            network.add_edges_from(
+                (p, node) for node, (parents, _) in tables.items() for p in parents
+            )
+        except ValueError:
+            cause = "start rules and same-step arcs together form a cycle, which pgmpy cannot hold"
+            raise InputError(cause, "Reverse one of them.", Place(model.name)) from None
+        for node in dict.fromkeys(nodes):
+            parents = [tuple(parent) for parent in network.get_parents(DynamicNode(*node))]
+            network.add_cpds(self._cpd(node, parents, tables))
+        network.graph.update(name=model.name, discount=model.discount, horizon=model.horizon)
+        used = {role: name for role, name in self.role.items() if (name, 0) in nodes}
+        network.graph.update(used, reward=(used["reward"], 1), reward_noise=model.reward_noise)
+        return network
+
+    def _cpd(self, node: Node, parents: Sequence[Node], tables: Mapping[Node, Any]) -> Any:
+        """The arcs that pgmpy copies from the other slice get idle axes."""
+        from pgmpy.factors.discrete import TabularCPD
+
+        size = len(self.values[node[0]])
+        read, cells = tables.get(node, ([], np.full(size, 1 / size)))
+        order = [*read, *(parent for parent in parents if parent not in read)]
+        sizes = [len(self.values[name]) for name, _ in order]
+        if size * math.prod(sizes) > MAX_CELLS:
+            raise self._too_large(node[0])
+        idle = (1,) * (len(order) - len(read))
+        cells = np.broadcast_to(cells.reshape(cells.shape + idle), (size, *sizes))
+        names = {item: list(map(_state, self.values[item[0]])) for item in (node, *order)}
+        return TabularCPD(node, size, cells.reshape(size, -1), order, sizes, state_names=names)
+
+
+def _unused(name: str, model: Model) -> str:
+    return _unused(name + "_", model) if name in model.components else name
+
+
+def _state(value: Value) -> Value:
+    return float(value) if isinstance(value, Fraction) else value

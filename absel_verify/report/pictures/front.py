@@ -1,0 +1,50 @@
+"""Size against value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from absel_verify.report import phrases
+from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, shortened, to_svg
+from absel_verify.results import Document
+
+_STYLES = {
+    "proved": ("Markov", "o", COLOURS[2]),
+    "refuted": ("not Markov", "X", COLOURS[1]),
+    "unknown": ("unknown", "s", COLOURS[4]),
+}
+_MOST_LABELS = 12
+
+
+def draw_front(document: Document, results: Sequence[Document], joined: bool = False) -> str:
+    """With `joined`, steps show the best value at each size."""
+    figure, axes = new_figure(7, 3.6)
+    if (optimum := document["optimal_value"]) is not None:
+        axes.axhline(optimum, color="#777777", linestyle="--", linewidth=1, label="optimum")
+    if joined:
+        sizes, values = ([r[key] for r in results] for key in ("log10_states", "value"))
+        axes.step(sizes, values, where="post", color="#bbbbbb", zorder=1)
+    for verdict, (label, marker, colour) in _STYLES.items():
+        if points := [(r["log10_states"], r["value"]) for r in results if r["markov"] == verdict]:
+            axes.scatter(*zip(*points, strict=True), 55, colour, marker, label=label, zorder=3)
+    axes.margins(0.12, 0.18)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda power, _: phrases.size(power)))
+    axes.set(xlabel="abstract states (log scale)", ylabel=phrases.CRITERIA[document["criterion"]])
+    (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
+    # Points that would print over one another share a label.
+    spots: dict[tuple[int, int], list[Document]] = {}
+    for result in results:
+        across = (result["log10_states"] - left) / (right - left)
+        up = (result["value"] - low) / (high - low)
+        near = (s for s in spots if abs(s[0] - 100 * across) < 22 and abs(s[1] - 100 * up) < 6)
+        spots.setdefault(next(near, (round(100 * across), round(100 * up))), []).append(result)
+    for (across, _), (first, *others) in list(spots.items())[:_MOST_LABELS]:
+        label = literal(shortened(first["name"], 26)) + f" +{len(others)}" * bool(others)
+        side = "left" if across < 20 else "right" if across > 80 else "center"
+        point = first["log10_states"], first["value"]
+        axes.annotate(label, point, (0, 8), textcoords="offset points", ha=side, size=9)
+    figure.legend(loc="outside upper right", ncols=4, frameon=False)
+    return to_svg(figure)

@@ -1,0 +1,55 @@
+from __future__ import annotations
+
+from absel_verify.report import abstraction_text, phrases
+from absel_verify.report.page import Block, Case, Heading, Mark, Page, Paragraph, Tone
+from absel_verify.results import Document, listed
+
+
+def page(document: Document) -> Page:
+    front, lossless, markov = document["front"], document["lossless"], document["lossless_markov"]
+    findings = {
+        "Smallest that loses nothing": lossless,
+        "Smallest Markov one that loses nothing": markov if markov != lossless else None,
+        "Smallest Markov one": next(iter(document["smallest_markov"]), None),
+    }
+    blocks: list[Block] = [*phrases.model_blocks(document)]
+    blocks += [Paragraph(f"{what}: {_described(one)}.") for what, one in findings.items() if one]
+    whole = "exhaustive" if document["exhaustive"] else "not exhaustive"
+    blocks.append(Paragraph(f"The search was {whole}: {document['search']}."))
+    for title, results in (
+        ("Size against value", front),
+        ("Markov, with no smaller part that is", document["smallest_markov"]),
+        ("Your candidates", document["candidates"]),
+    ):
+        if results:
+            blocks += [Heading(title), abstraction_text.summary(document, results)]
+            blocks += abstraction_text.front_figure(document, results, joined=True) * (
+                results is front
+            )
+            blocks += [
+                Paragraph(f"{result['name']}: {line}")
+                for result in results
+                for line in abstraction_text.advice(result)
+            ]
+    blocks += abstraction_text.bound_remark([*front, *document["candidates"]])
+    shown = {result["name"]: result for result in (*front, *document["smallest_markov"])}
+    cases = [
+        Case(name, Tone.UNDECIDED if one["markov"] == "unknown" else Tone.GOOD, _described(one))
+        for name, one in shown.items()
+    ]
+    decision = Mark("no abstraction is known to lose nothing", Tone.UNDECIDED)
+    if markov:
+        decision = Mark(
+            f"keep {listed(markov['keep'], 8)}: Markov, and it loses nothing", Tone.GOOD
+        )
+    else:
+        cases.append(Case("lossless", Tone.UNDECIDED, decision.text))
+    return Page(f"Suggestions for {document['model']['name']}", decision, blocks, cases)
+
+
+def _described(result: Document) -> str:
+    verdict = {"proved": "Markov", "refuted": "not Markov", "unknown": "Markov unknown"}
+    size, loss = phrases.size(result["log10_states"]), phrases.number(result["value_loss"])
+    return (
+        f"{listed(result['keep'], 8)} ({verdict[result['markov']]}; states: {size}; loss: {loss})"
+    )

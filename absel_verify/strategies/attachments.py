@@ -1,0 +1,133 @@
+"""Strategies for what goes with a model. Each gives plain data, as a user would write it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+from hypothesis import assume
+from hypothesis import strategies as st
+from hypothesis.errors import InvalidArgument
+
+from absel_verify.model.expression import ACTION, Const, now
+from absel_verify.model.model import Model
+from absel_verify.model.numbers import Value
+from absel_verify.model.writer import expression_text
+from absel_verify.strategies.rules import Picker
+
+KINDS = ("subset", "expression", "context")
+
+
+def abstractions(model: Model, *, kinds: Sequence[str] = KINDS) -> st.SearchStrategy[list[Any]]:
+    """Lists of components, lists with an expression, or context-specific lists.
+
+    They shrink to the first of `kinds`, and to keeping less.
+    """
+    if not kinds or not set(kinds) <= set(KINDS):
+        raise InvalidArgument(f"kinds={kinds!r} has to hold some of {KINDS}")
+
+    @st.composite
+    def drawn(draw: st.DrawFn) -> list[Any]:
+        pick, names = Picker(draw), list(model.components)
+        kind, kept = pick.one(kinds), pick.some(names)
+        if kind == "subset":
+            return list(kept)
+        condition = _condition(pick, model)
+        if kind == "context":
+            return [{"when": condition, "keep": pick.some(names)}, {"when": True, "keep": kept}]
+        if pick.rarely(2):
+            condition = f"({condition}) ^ ({_condition(pick, model)})"
+        return [*kept, condition]
+
+    return drawn()
+
+
+def policies(
+    model: Model, keep: Sequence[str], *, deterministic: bool = False
+) -> st.SearchStrategy[list[dict[str, Any]]]:
+    """The rows of a policy table over the components `keep`, as `evaluate` takes them.
+
+    It plays only what is on offer in all states that look alike, and shrinks to the first action.
+    """
+    if unknown := [name for name in keep if name not in model.components]:
+        raise InvalidArgument(f"keep={keep!r} names {unknown[0]!r}, which is no component")
+
+    @st.composite
+    def drawn(draw: st.DrawFn) -> list[dict[str, Any]]:
+        pick, rows = Picker(draw), []
+        mixes = not deterministic and pick.rarely(3)
+        for view in itertools.product(*(model.components[name].values for name in keep)):
+            seen = dict(zip(keep, view, strict=True))
+            assume(offered := _always_on_offer(model, seen))
+            actions = (mixes and pick.some(offered)) or [pick.one(offered)]
+            chance = {"probability": str(Fraction(1, len(actions)))} if mixes else {}
+            rows += [{**seen, "action": action, **chance} for action in actions]
+        return rows
+
+    return drawn()
+
+
+def selections(
+    model: Model, *, max_candidates: int = 2, contexts: bool = True, nested: bool = False
+) -> st.SearchStrategy[dict[str, Any]]:
+    """Selection set-ups, with the keys of the model file's `selection`.
+
+    Without `contexts` the agent picks once, and blindly. With `nested` each candidate holds the
+    switch abstraction. They shrink to one candidate that keeps nothing.
+    """
+    if not isinstance(max_candidates, int) or max_candidates < 1:
+        raise InvalidArgument(f"max_candidates={max_candidates!r} has to be at least 1")
+
+    @st.composite
+    def drawn(draw: st.DrawFn) -> dict[str, Any]:
+        pick, names = Picker(draw), list(model.components)
+        switch = pick.some(names) if contexts else []
+        candidates = some_candidates(pick, names, switch * nested, max_candidates)
+        if not contexts:
+            return {"candidates": candidates}
+        watched = switch if switch and not pick.rarely(3) else names
+        return {
+            "candidates": candidates,
+            "switch": switch,
+            **when(pick, watched, candidates, model),
+        }
+
+    return drawn()
+
+
+def some_candidates(pick: Picker, names: list[str], held: list[str], most: int) -> list[list[str]]:
+    """Different lists of components, each with all of `held`."""
+    found: list[list[str]] = []
+    for _ in range(pick.one(range(1, most + 1))):
+        candidate = [name for name in names if name in held or pick.rarely(2)]
+        found += [candidate] * (candidate not in found)
+    return found
+
+
+def when(
+    pick: Picker, watched: list[str], candidates: list[list[str]], model: Model | None = None
+) -> dict[str, Any]:
+    """When the agent picks again: at the borders of a context among `watched`, or always."""
+    if not watched or pick.rarely(4):
+        return {"always": True}
+    context = pick.one(watched)
+    if len(candidates) < 2 or pick.rarely(3):
+        return {"context": context}
+    values = model.components[context].values if model else (0, 1)
+    listed = values[: pick.one([1, 2])]
+    return {"context": context, "offers": {value: [pick.one(candidates)] for value in listed}}
+
+
+def _condition(pick: Picker, model: Model) -> str:
+    name = pick.one(list(model.components))
+    sides = now(name), Const(pick.one(model.components[name].values))
+    return " == ".join(expression_text(model, side) for side in sides)
+
+
+def _always_on_offer(model: Model, seen: dict[str, Value]) -> list[Value]:
+    reads = sorted(model.available.expr.reads - {ACTION})
+    axes = [[seen[v.name]] if v.name in seen else model.components[v.name].values for v in reads]
+    offers = [model.offers(dict(zip(reads, row, strict=True))) for row in itertools.product(*axes)]
+    return [action for action in model.actions if all(action in offered for offered in offers)]

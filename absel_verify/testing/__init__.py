@@ -1,0 +1,5 @@
+"""Helpers for holding abstractions and learners to account in pytest."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .abstractions import abstraction_tests as abstraction_tests
+from .abstractions import assert_markov as assert_markov
+from .abstractions import assert_max_loss as assert_max_loss

@@ -1,0 +1,175 @@
+"""The theorems' hypotheses and conclusions. Each gives None if it holds, or where it fails."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from absel_verify.analysis import bias, noise
+from absel_verify.analysis.classify import ClassifyResult, classify
+from absel_verify.analysis.complete import Closure
+from absel_verify.analysis.ground import Ground
+from absel_verify.analysis.off_policy import is_within
+from absel_verify.analysis.replay import markov_table
+from absel_verify.analysis.witness import Witness
+from absel_verify.model.expression import TRUE
+from absel_verify.model.model import END, Abstraction, Model
+from absel_verify.model.selection import Selection
+from absel_verify.model.selection_task import selector_of
+from absel_verify.results import plain
+from absel_verify.theory.case import Case
+from absel_verify.theory.relevant import Forecasts
+
+Fault = str | None
+
+
+def first(faults: Iterable[Fault]) -> Fault:
+    return next(filter(None, faults), None)
+
+
+def markov(ground: Ground, abstraction: Abstraction) -> Fault:
+    found = ground.decide(abstraction)
+    if not isinstance(found, Witness):
+        return None
+    forecasts = " against ".join(str(history.forecast) for history in found.histories)
+    return f"{abstraction.name} is not Markov: {plain(found.event)} has the forecast {forecasts}"
+
+
+def bandit(model: Model) -> Fault:
+    return None if model.step_network[END].expr is TRUE else "episodes can outlast one step"
+
+
+def blind_switch(selection: Selection) -> Fault:
+    if selection.switch.keep or selection.offers:
+        return "the switch sees part of the state"
+    return "the agent switches inside episodes" if selection.switches_inside_episodes else None
+
+
+def always_on_offer(case: Case) -> Fault:
+    return "some context withholds a candidate" if case.selection.offers else None
+
+
+def nested(selection: Selection) -> Fault:
+    return first(
+        f"{candidate.name} does not hold all of the switch abstraction"
+        for candidate in selection.candidates
+        if not is_within(selection.switch, candidate)
+    )
+
+
+def candidates_markov(ground: Ground, selection: Selection) -> Fault:
+    return first(markov(ground, candidate) for candidate in selection.candidates)
+
+
+def candidates_fix_offers(ground: Ground, selection: Selection) -> Fault:
+    return first(noise.offers_fault(ground, candidate) for candidate in selection.candidates)
+
+
+def context_fixed(ground: Ground, selection: Selection, offers_only: bool = False) -> Fault:
+    """The switch abstraction fixes the context or, with `offers_only`, the switches on offer."""
+    if selection.context is None:
+        return None
+    values = [selection.context.value(ground.environment(state)) for state in ground.states]
+    if offers_only or selection.always:
+        where = ground.unfixed(selection.switch, list(map(selection.on_offer, values)))
+        return where and f"the states {where} look alike to the switch and offer other switches"
+    where = ground.unfixed(selection.switch, values)
+    return where and f"the states {where} look alike to the switch and lie in other contexts"
+
+
+def task_markov(case: Case) -> Fault:
+    return markov(case.task, case.task_view)
+
+
+def task_meets_definition_9(case: Case) -> Fault:
+    found = Forecasts(case.task, case.task_view).relevant_entries()
+    return "no set of components meets Definition 9" if found is None else None
+
+
+def relevant_part_markov(case: Case) -> Fault:
+    """Definition 9 for the selector, S0 and G; and Markov in full if no candidate holds more."""
+    relevant = {selector_of(case.task.model), *case.selection.switch.whole, *case.noise}
+    if relevant.issuperset(case.task_view.keep):
+        return task_markov(case)
+    return Forecasts(case.task, case.task_view).fault(relevant)
+
+
+def update_bias(case: Case) -> bias.OneStepBias | None:
+    table = markov_table(case.ground.observed(case.seen), case.ground.budget)
+    playing = [agent.playing for agent in case.agents]
+    used = [agent.exploring for agent in case.agents] if case.exploratory else playing
+    if len(used) > 1 and not case.exploratory:
+        # Earlier steps may have been under any candidate; only the last policy's are used.
+        used = [*[lambda state: {}] * (len(used) - 1), used[-1]]
+    return bias.one_step_bias(case.ground, case.seen, table, playing, used)
+
+
+def unbiased(case: Case) -> Fault:
+    if (gap := update_bias(case)) is None:
+        return None
+    return f"at step {gap.step}, {plain(gap.event)} is sampled at {gap.sampled}, not {gap.true}"
+
+
+def acts_within(case: Case) -> Fault:
+    """The used samples' actions depend on no more than the updated abstraction."""
+    if case.exploratory or set(case.policies[-1].columns) <= set(case.kept):
+        return None
+    return "the action depends on a component that the updated abstraction drops"
+
+
+def switch_estimate(case: Case) -> bias.SwitchEstimate:
+    """For an unselected candidate; without a `behaviour`, for the selected one."""
+    agent = case.agents[0] if case.agents else case.own
+    used = agent.exploring if case.exploratory else agent.playing
+    return bias.switch_estimate(case.ground, case.own.greedy, used)
+
+
+def switch_unbiased(case: Case) -> Fault:
+    found = switch_estimate(case)
+    return f"it tends to {found.estimate}, not {found.true}" if found.is_biased else None
+
+
+def deterministic(case: Case) -> Fault:
+    ties = any(len(case.own.greedy(state)) > 1 for state in case.ground.states)
+    return "the greedy policy breaks ties at random" if ties else None
+
+
+def own_or_coin(case: Case) -> Fault:
+    return (
+        "greedy steps of another candidate are used"
+        if case.agents and not case.exploratory
+        else None
+    )
+
+
+def equally_many_offers(case: Case) -> Fault:
+    counts = {len(case.ground.moves(state)) for state in case.ground.states}
+    return "some states offer more actions than others" if len(counts) > 1 else None
+
+
+def types_of(case: Case) -> ClassifyResult:
+    return classify(case.model, case.seen)
+
+
+def irrelevant_or_independent(case: Case) -> Fault:
+    return first(
+        f"{part.name} is relevant and dependent"
+        for part in types_of(case).components
+        if not part.kept and part.relevance == "relevant" and not part.independent
+    )
+
+
+def all_irrelevant(case: Case) -> Fault:
+    parts = types_of(case).components
+    return first(f"{p.name} is relevant" for p in parts if not p.kept and p.relevance == "relevant")
+
+
+def types_agree(case: Case) -> Fault:
+    """Fresh implies independent; empty does not depend on the kept set; S is a bisimulation."""
+    everything = classify(case.model, list(case.model.components))
+    for part in types_of(case).components:
+        if part.fresh and not part.independent:
+            return f"{part.name} is fresh and dependent"
+        if (part.relevance == "empty") != (everything[part.name].relevance == "empty"):
+            return f"whether {part.name} is empty depends on what is kept"
+    found = case.ground.decide(case.seen)
+    return None if isinstance(found, Closure) and found.bisimulation else "it is no bisimulation"

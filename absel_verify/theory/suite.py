@@ -1,0 +1,85 @@
+"""`theorems`: the statements on generated models, or which of them cover a user's model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from absel_verify.analysis.budget import Budget
+from absel_verify.analysis.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.errors import InputError
+from absel_verify.model.model import ModelSummary
+from absel_verify.model.selection import selection_of
+from absel_verify.results import Check, Result
+from absel_verify.sources import load
+from absel_verify.theory.coverage import Coverage
+from absel_verify.theory.solution import SelectionSolution, solve_selection
+
+
+@dataclass(frozen=True)
+class TheoremsResult(Result):
+    """`model` and `selection` are None for a run on generated models. `coq` names the proof of
+    each statement that has one."""
+
+    kind: ClassVar[str] = "theorems"
+
+    model: ModelSummary | None
+    seed: int
+    checks: tuple[Check, ...]
+    selection: SelectionSolution | None = None
+    coq: Mapping[str, str] = field(default_factory=dict)
+
+
+def theorems(
+    model: Any = None,
+    *,
+    candidates: Any = None,
+    examples: int = DEFAULT_EXAMPLES,
+    workers: int | None = 1,
+    timeout: float = DEFAULT_SECONDS,
+    memory: float = DEFAULT_MEGABYTES,
+    seed: int = 0,
+) -> TheoremsResult:
+    """Test each theorem on `examples` qualifying cases, and confirm the known counterexamples.
+
+    With a `model`, say instead which theorems cover its `candidates`, by default those of its
+    selection set-up, and solve its selection task.
+
+    >>> theorems("two-arm-bandit").selection.values
+    {'first': 1.5, 'second': 0.5}
+    """
+    if model is None:
+        if candidates:
+            raise InputError("candidates belong to a model", "Name one.")
+        return _on_generated_models(examples, workers, seed)
+    model, budget = load(model), Budget(timeout, memory)
+    coverage = Coverage(model, selection_of(model, candidates or None), seed, budget)
+    checks = coverage.checks()
+    return TheoremsResult(model.summary, seed, checks, solve_selection(coverage, budget))
+
+
+def _on_generated_models(examples: int, workers: int | None, seed: int) -> TheoremsResult:
+    from joblib import Parallel, delayed
+
+    from absel_verify.progress import announce
+    from absel_verify.theory.counterexamples import counterexamples
+    from absel_verify.theory.statements import STATEMENTS
+
+    if examples < 1:
+        raise InputError(f"examples is {examples}", "Ask for 1 or more.")
+    jobs = (delayed(_try)(number, examples, seed) for number in range(len(STATEMENTS)))
+    checks = []
+    for check in Parallel(workers or -1, return_as="generator")(jobs):
+        checks.append(check)
+        announce(f"{len(checks)} of {len(STATEMENTS)} statements tested")
+    checks += [example.confirm() for example in counterexamples()]
+    proofs = {statement.name: statement.coq for statement in STATEMENTS if statement.coq}
+    return TheoremsResult(None, seed, tuple(checks), None, proofs)
+
+
+def _try(number: int, examples: int, seed: int) -> Check:
+    from absel_verify.theory.statements import STATEMENTS
+    from absel_verify.theory.trials import try_statement
+
+    return try_statement(STATEMENTS[number], examples, seed)
