@@ -30,7 +30,7 @@ def ucb_ms_bound(
     delta: float,
     endings: float,
 ) -> float:
-    """`largest` is S_max, `effective` S_Φ, and `endings` the episodes that end before a doubling."""
+    """`largest` is S_max, `effective` S_Φ, and `endings` the episodes cut short."""
     episodes = endings + most_episodes(steps, effective, actions)
     rewards = math.sqrt(14 * math.log(2 * largest * actions * steps / delta))
     moves = diameter * math.sqrt(14 * largest * math.log(2 * actions * steps / delta))
