@@ -25,8 +25,7 @@ _CHECKED = Var("output", "checked")
 
 
 def validate(model: Model) -> None:
-    _refuse_cycle(model.start_network, "start rules")
-    _refuse_cycle(model.step_network, "same-step arcs")
+    refuse_cycles(model)
     checker = _Checker(model)
     checker.check(model.available, {})
     checker.check_offers()
@@ -43,6 +42,11 @@ def validate(model: Model) -> None:
 
 def check_state_rule(model: Model, rule: Rule) -> None:
     _Checker(model).check(rule, {})
+
+
+def refuse_cycles(model: Model) -> None:
+    _refuse_cycle(model.start_network, "start rules")
+    _refuse_cycle(model.step_network, "same-step arcs")
 
 
 def _refuse_cycle(network: Network, what: str) -> None:

@@ -1,0 +1,71 @@
+"""Finite, fully observed RDDL. pyRDDLGym parses it; grounding it exactly is done here."""
+
+from __future__ import annotations
+
+import importlib.util
+from pathlib import Path
+
+from absel_verify.errors import InputError, Place, near_name
+from absel_verify.files import PathLike
+from absel_verify.importers.rddl.assembly import model_of
+from absel_verify.importers.rddl.parsing import parse_files
+from absel_verify.importers.rddl.problem import Problem
+from absel_verify.model.model import Model
+
+__all__ = ["load_rddl"]
+
+
+def load_rddl(source: str, instance: PathLike | None = None) -> Model:
+    """The model of `rddl:DOMAIN/N` in rddlrepository, or of a domain file and its `instance`."""
+    _require("pyRDDLGym", source)
+    name, files = None, [source, *([] if instance is None else [instance])]
+    if source.startswith("rddl:"):
+        files = _in_repository(source, instance)
+        name = source.removeprefix("rddl:") if instance is None else None
+    try:
+        return model_of(Problem(parse_files(files)), name)
+    except RecursionError:
+        cause = "an expression is nested too deeply"
+        raise InputError(cause, "Split it with interm-fluents.", Place(source)) from None
+
+
+def _require(package: str, source: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        fix = "Install it with: pip install 'absel-verify[rddl]'"
+        raise InputError(f"reading RDDL needs {package}", fix, Place(source))
+
+
+def _in_repository(source: str, instance: PathLike | None) -> list[PathLike]:
+    _require("rddlrepository", source)
+    domain, _, number = source.removeprefix("rddl:").partition("/")
+    folders, place = repository_folders(), Place(source)
+    if domain not in folders:
+        raise InputError(f"there is no domain '{domain}'", near_name(domain, folders), place)
+    if instance is not None and number:
+        raise InputError("two instances are given", f"Leave out /{number} or --instance.", place)
+    numbers = instance_numbers(folders[domain])
+    if instance is None and number not in numbers:
+        cause = f"there is no instance '{number}'" if number else "the instance is missing"
+        fix = f"Write rddl:{domain}/N, with N one of {', '.join(numbers)}."
+        raise InputError(cause, fix, place)
+    return [folders[domain] / "domain.rddl", instance or folders[domain] / f"instance{number}.rddl"]
+
+
+def repository_folders() -> dict[str, Path]:
+    """The folder of each domain, under the name that rddlrepository gives it.
+
+    Its own manager writes a list into its package at first use, which fails where that is
+    read-only, and keeps absolute paths there, which fails once the environment is moved.
+    """
+    archive = Path(importlib.import_module("rddlrepository.archive").__path__[0])
+    folders = {}
+    for path in sorted(archive.rglob("domain.rddl")):
+        module = ".".join(["rddlrepository.archive", *path.parent.relative_to(archive).parts])
+        if info := getattr(importlib.import_module(module), "info", None):
+            folders["_".join(filter(None, (info["name"], info["context"])))] = path.parent
+    return folders
+
+
+def instance_numbers(folder: Path) -> list[str]:
+    numbers = [path.stem.removeprefix("instance") for path in folder.glob("instance*.rddl")]
+    return sorted(numbers, key=lambda number: (len(number), number))

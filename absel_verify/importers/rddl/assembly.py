@@ -1,0 +1,254 @@
+"""Putting the grounded rules, the joint actions and the settings together as a model."""
+
+from __future__ import annotations
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from absel_verify.errors import InputError
+from absel_verify.importers.rddl import problem as kinds
+from absel_verify.importers.rddl.actions import Choice, JointAction, conjuncts, joint_actions
+from absel_verify.importers.rddl.bounds import Bounds
+from absel_verify.importers.rddl.functions import gathered, negation
+from absel_verify.importers.rddl.grounding import CHOICE, Grounder
+from absel_verify.importers.rddl.integers import MAX_INTEGER, allowed_integers, closed_values
+from absel_verify.importers.rddl.problem import Problem, ground_name
+from absel_verify.model import operators as ops
+from absel_verify.model.expression import (
+    ACTION,
+    FALSE,
+    TRUE,
+    Const,
+    Expr,
+    Var,
+    after,
+    make,
+    now,
+    substitute,
+    table,
+)
+from absel_verify.model.limits import MAX_HORIZON
+from absel_verify.model.model import Component, Model
+from absel_verify.model.numbers import Value
+from absel_verify.model.rule import Rule
+from absel_verify.model.sampling import Sampler
+from absel_verify.model.validation import refuse_cycles
+
+_TRIAL_STEPS = 8
+
+
+def model_of(problem: Problem, name: str | None) -> Model:
+    model = _Assembly(problem).model(name or problem.instance.name)
+    refuse_cycles(model)
+    _try_out(model)
+    return model
+
+
+def _try_out(model: Model) -> None:
+    """An RDDL rule need only be valid where it is reached, so it is checked as it is used."""
+    sampler, rng = Sampler(model), random.Random(0)
+    state = sampler.start(rng.random)
+    for _ in range(_TRIAL_STEPS):
+        state, _, ended = sampler.step(state, rng.choice(sampler.offers(state)), rng.random)
+        if ended:
+            return
+
+
+class _Assembly:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.instance = problem, problem.instance
+        self.states = {ground_name(f.name, o): (f, o) for f, o in problem.of_kind(kinds.STATE)}
+        self.choices = {ground_name(f.name, o): (f, o) for f, o in problem.of_kind(kinds.ACTION)}
+        if not self.states:
+            raise problem.error(problem.domain, "there is no state-fluent", "Declare one.")
+        self.starts = {name: problem.initial(*ground) for name, ground in self.states.items()}
+        self.values: dict[str, Sequence[Value]] = {
+            name: values
+            for name, (fluent, _) in (self.states | self.choices).items()
+            if (values := problem.values_of(fluent))
+        }
+        self.grounder = Grounder(problem, self.values)
+        self.preconditions, self.invariants = self._constraints()
+        self._bound_integers()
+
+    def model(self, name: str) -> Model:
+        problem, grounder = self.problem, self.grounder
+        rules = {name: grounder.rule(*ground) for name, ground in self.states.items()}
+        place = replace(problem.place(problem.domain.reward), part="reward")
+        reward = Rule(grounder.section(problem.domain.reward, "reward"), place, numeric=True)
+        terminal = self._terminal()
+        actions = self._actions()
+        played, done = self._played(actions), dict[Expr, Expr]()
+
+        def acting(rule: Rule) -> Rule:
+            return rule.rewritten(substitute(rule.expr, played, done))
+
+        rules = {name: acting(rule) for name, rule in rules.items()}
+        local_rules = {name: acting(rule) for name, rule in grounder.locals.items()}
+        available = self._available(actions)
+        self.values |= closed_values(
+            {name: start for name, start in self.starts.items() if name not in self.values},
+            rules,
+            local_rules,
+            available.expr,
+            lambda var: tuple(actions) if var is ACTION else self.values[var.name],
+        )
+        return Model(
+            name=name,
+            actions=tuple(actions),
+            components={name: self._component(name, rule) for name, rule in rules.items()},
+            locals=local_rules,
+            reward=(acting(reward),),
+            terminal=terminal,
+            available=available,
+            episodic=terminal.expr is not FALSE,
+            discount=self._discount(),
+            horizon=self._horizon(),
+            families=self._families(),
+            notes=problem.rounding.notes,
+        )
+
+    def _condition(self, tree: Any, section: str, kinds_read: Sequence[str]) -> Expr:
+        expr, rules = self.grounder.section(tree, section), self.grounder.locals
+        while named := {v: rules[v.name].expr for v in expr.reads if v.kind == "local"}:
+            expr = substitute(expr, named)
+        if expr.random:
+            raise self.problem.error(tree, f"{section} may not draw", "Draw into a state-fluent.")
+        for var in sorted(expr.reads):
+            if var.kind not in kinds_read:
+                cause = f"{section} cannot read {var.name}" + "'" * (var.kind == "next")
+                raise self.problem.error(tree, cause, "It can read the current state.")
+        return expr
+
+    def _constraints(self) -> tuple[list[Expr], list[Expr]]:
+        """Those that read an action fluent, and the others, which the start has to meet."""
+        domain, on_actions, on_states = self.problem.domain, [], []
+        start = {now(name): Const(value) for name, value in self.starts.items()}
+        for tree in [*domain.preconds, *domain.constraints, *domain.invariants]:
+            for part in conjuncts([self._condition(tree, "a constraint", ("now", CHOICE))]):
+                if any(var.kind == CHOICE for var in part.reads):
+                    on_actions.append(part)
+                elif substitute(part, start) is FALSE:
+                    cause = "this constraint does not hold at the start"
+                    raise self.problem.error(tree, cause, "Check the instance's values.")
+                else:
+                    on_states.append(part)
+        return on_actions, on_states
+
+    def _bounds(self) -> Bounds:
+        return Bounds(lambda var: self.values.get(var.name))
+
+    def _bound_integers(self) -> None:
+        """One integer's bounds can follow from another's, so go on while any are found."""
+        every = [(now(name), self.invariants) for name in self.states]
+        every += [(Var(CHOICE, name), self.preconditions) for name in self.choices]
+        known = -1
+        while known < (known := len(self.values)):
+            bounds = self._bounds()
+            for var, conditions in every:
+                if var.name not in self.values and (
+                    values := allowed_integers(var, conditions, bounds)
+                ):
+                    self.values[var.name] = values
+        for name, (fluent, _) in self.choices.items():
+            if name not in self.values:
+                cause = f"the action-fluent '{name}' is not seen to stay within ±{MAX_INTEGER:,}"
+                fix = "Bound it on both sides under action-preconditions."
+                raise self.problem.error(fluent, cause, fix)
+
+    def _actions(self) -> dict[str, JointAction]:
+        choices = []
+        for name, ground in self.choices.items():
+            default = self.problem.initial(*ground)
+            values = sorted(self.values[name], key=default.__ne__)
+            choices.append(Choice(Var(CHOICE, name), [*values[:1], *values[:0:-1]], default))
+        if not choices:
+            return {"noop": JointAction({}, TRUE)}
+        limit = getattr(self.instance, "max_nondef_actions", "pos-inf")
+        concurrency = math.inf if limit == "pos-inf" else int(limit)
+        try:
+            found = joint_actions(choices, self.preconditions, concurrency, self._bounds())
+        except InputError as error:
+            raise error.at(self.problem.place(self.instance)) from None
+        if not found:
+            cause = "no action meets the preconditions and max-nondef-actions"
+            raise self.problem.error(self.instance, cause, "Relax one of them.")
+        return {self._action_name(action): action for action in found}
+
+    def _action_name(self, action: JointAction) -> str:
+        def shown(name: str, value: Value) -> str:
+            if self.choices[name][0].range != "bool":
+                return f"{name}={value}"
+            return name if value else f"~{name}"
+
+        idle = "noop()" if "noop" in self.choices else "noop"
+        return "+".join(shown(var.name, value) for var, value in action.changed.items()) or idle
+
+    def _played(self, actions: dict[str, JointAction]) -> dict[Var, Expr]:
+        """Each action fluent's value, as an expression of the joint action."""
+        setting: dict[Var, dict[Value, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for name, action in actions.items():
+            for var, value in action.changed.items():
+                setting[var][value].append(name)
+        played = {}
+        for name, (fluent, objects) in self.choices.items():
+            expr: Expr = Const(self.problem.initial(fluent, objects))
+            for value, names in setting[Var(CHOICE, name)].items():
+                if fluent.range == "bool":
+                    expr = _among(names) if value else negation(_among(names))
+                else:
+                    expr = make(ops.IF, _among(names), Const(value), expr)
+            played[Var(CHOICE, name)] = expr
+        return played
+
+    def _available(self, actions: dict[str, JointAction]) -> Rule:
+        place = replace(self.problem.place(self.problem.domain), part="action-preconditions")
+        rows = [((name,), a.condition) for name, a in actions.items() if a.condition is not TRUE]
+        expr = table([ACTION], [*rows, ((ops.ANYTHING,), TRUE)]) if rows else TRUE
+        return Rule(expr, place, numeric=True)
+
+    def _terminal(self) -> Rule:
+        trees = list(self.problem.domain.terminals)
+        if hasattr(horizon := getattr(self.instance, "horizon", None), "etype"):
+            trees.append(horizon)
+        ends = gathered(ops.ANY, [self._condition(tree, "termination", ["now"]) for tree in trees])
+        place = replace(self.problem.place(trees[0] if trees else None), part="termination")
+        return Rule(substitute(ends, {v: after(v.name) for v in ends.reads}), place, numeric=True)
+
+    def _component(self, name: str, rule: Rule) -> Component:
+        values = tuple(self.values[name])
+        allowed = rule.values or frozenset(values)
+        start = Rule(Const(self.starts[name]), rule.place, allowed)
+        return Component(name, values, start, replace(rule, values=allowed))
+
+    def _families(self) -> dict[str, tuple[str, ...]]:
+        families = defaultdict(list)
+        for name, (fluent, objects) in self.states.items():
+            if objects:
+                families[fluent.name].append(name)
+        return {name: tuple(members) for name, members in families.items()}
+
+    def _discount(self) -> Value:
+        discount = self.problem.exact(getattr(self.instance, "discount", 1))
+        if discount > 1:
+            raise self.problem.error(self.instance, "the discount is over 1", "Give 0.0 to 1.0.")
+        return discount
+
+    def _horizon(self) -> int | None:
+        horizon = getattr(self.instance, "horizon", None)
+        if type(horizon) is not int:
+            return None
+        if not 0 < horizon <= MAX_HORIZON:
+            fix = f"Give 1 to {MAX_HORIZON:,}, or pos-inf."
+            raise self.problem.error(self.instance, f"the horizon {horizon} is out of range", fix)
+        return horizon
+
+
+def _among(actions: Sequence[str]) -> Expr:
+    if len(actions) == 1:
+        return make(ops.EQUAL, ACTION, Const(actions[0]))
+    return make(ops.IN, ACTION, Const(tuple(actions)))
