@@ -53,6 +53,13 @@ def test_a_row_that_does_not_reproduce_is_said_plainly(cli, only):
     assert "quadrants" in text
 
 
+def test_table_10_switches_where_its_rows_say():
+    for method in EXTENDED_ROVER.plots[0].methods:
+        _, selection = method.set_up(0)
+        assert selection.always == ("always" in method.name)
+        assert (selection.context is not None) == ("border" in method.name)
+
+
 def test_a_wrong_learner_does_not_reproduce(only):
     scheme = ROVER.plots[0].methods[0].scheme
     only(ROVER, "perfect information", scheme=dataclasses.replace(scheme, epsilon=0.15))

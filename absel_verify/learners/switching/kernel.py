@@ -118,7 +118,8 @@ def fire(nodes: Array, cells: Array, slots: Array, owner: Array) -> int:
     """Give each node's variable its value. Returns 0, or the outcome that is a fault."""
     for k in range(len(nodes)):
         node = nodes[k]
-        outcome = _sum(node, slots)
+        # Many nodes are noise that reads nothing.
+        outcome = _sum(node, slots) if node["a_stride"] else node["base"]
         if node["width"] == 1:
             outcome = cells[outcome]["first"]
         elif node["width"] > 1:

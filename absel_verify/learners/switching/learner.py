@@ -214,9 +214,11 @@ def _check_fit(model: Model, scheme: Scheme, selection: Selection) -> None:
     if scheme.update == "bandit" and not one_step:
         cause = "the bandit scheme needs episodes of one step (terminal: true)"
         raise InputError(cause, "Use monte-carlo, n-step or q-learning.", place)
-    if scheme.update == "monte-carlo" and selection.switches_inside_episodes and not one_step:
+    switches_inside = selection.always or (selection.context and selection.context.expr.reads)
+    if scheme.update == "monte-carlo" and switches_inside and not one_step:
         cause = "the monte-carlo scheme picks one candidate an episode"
-        raise InputError(cause, "Use n-step to switch at borders or always.", place)
+        fix = 'Use n-step to switch at borders or always, or a constant context such as "0".'
+        raise InputError(cause, fix, place)
 
 
 def _new_mind(model: Model, scheme: Scheme) -> np.ndarray:

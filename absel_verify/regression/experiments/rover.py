@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from functools import cache, partial
@@ -32,7 +33,7 @@ _SELECTIONS: dict[str, dict[str, Any]] = {
     "ditch by sand": {"candidates": "by-sand"},
     "position": {"candidates": "position"},
     "all": {"candidates": [["row", "col", "ditch"]]},
-    "start": {"candidates": "with-ditch", "switch": []},
+    "start": {"candidates": "with-ditch"},
     "border": {"candidates": "with-ditch", "switch": "position", "context": _SAND},
     "always": {"candidates": "with-ditch", "switch": "position", "always": True},
 }
@@ -41,7 +42,8 @@ _SELECTIONS: dict[str, dict[str, Any]] = {
 @cache
 def _model(name: str, constant: str, value: Any) -> Model:
     given = list(value) if isinstance(value, tuple) else value
-    return load(shipped_folder("models") / f"{name}.yaml", constants={constant: given})
+    model = load(shipped_folder("models") / f"{name}.yaml", constants={constant: given})
+    return dataclasses.replace(model, selection=None)  # each method has a set-up of its own
 
 
 @cache
