@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from absel_verify.cli import output
+from absel_verify.cli.log_options import Bins, Ignore, Role, ignored_columns, named_columns
+
+
+def command(
+    context: typer.Context,
+    log: Annotated[
+        Path, typer.Argument(metavar="LOG", help="A CSV, TSV or Parquet log.", show_default=False)
+    ],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    bins: Bins = None,
+    action: Role = None,
+    reward: Role = None,
+    episode: Role = None,
+    step: Role = None,
+    terminated: Role = None,
+    truncated: Role = None,
+    ignore: Ignore = None,
+    as_json: output.Json = False,
+    html: output.Html = None,
+    markdown: output.Markdown = None,
+    junit: output.Junit = None,
+) -> None:
+    """Learn a model file from a log. Reports on it say that it is estimated."""
+    from absel_verify.logs.fit import fit
+
+    result = fit(
+        log, out, bins=bins, columns=named_columns(context), ignore=ignored_columns(ignore)
+    )
+    output.finish(context, result, as_json, html, markdown, junit)

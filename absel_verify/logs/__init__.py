@@ -1,0 +1,1 @@
+"""Logs of steps: reading and simulating them, testing abstractions on them, fitting a model."""

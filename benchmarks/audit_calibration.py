@@ -1,0 +1,127 @@
+"""False alarms of `audit` on abstractions that `check` proves, beside pgmpy's chi-square test."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+
+import pandas as pd
+from pgmpy.ci_tests import ChiSquare
+from scipy.stats import binomtest
+
+from absel_verify import build_model, check, load
+from absel_verify.logs.audit import audit
+from benchmarks.audit_logs import POLICIES, Logger
+from benchmarks.record import table, write_report
+
+ALPHA = 0.05
+ROWS = 5000
+LOGS_A_POLICY = 30
+
+COIN = {"values": [0, 1], "start": "bernoulli(1/2)", "next": "bernoulli(1/2)"}
+MOOD = COIN | {"next": "mood ^ bernoulli(0.02)"}
+
+
+def walk(places: int, move: str, **keys: object) -> tuple:
+    """A place that is kept, and a lingering mood that is dropped and changes nothing."""
+    place = {"values": f"range({places})", "start": f"uniform(range({places}))", "next": move}
+    keys = {"actions": [0, 1], "reward": "bernoulli((1 + (x + action) % 3) / 4)"} | keys
+    return build_model(components={"x": place, "mood": MOOD}, **keys), ["x"]
+
+
+def families() -> dict[str, tuple]:
+    step = "(x + action + bernoulli(1/2)) % 5"
+    gust = {"x": COIN | {"next": "x ^ (gust and action)"}, "gust": COIN}
+    return {
+        "inventory without its weekday": (load("inventory"), ["stock", "season"]),
+        "fresh noise dropped": (
+            build_model(actions=[0, 1], components=gust, reward="x + gust"),
+            ["x"],
+        ),
+        "one long episode": walk(5, step),
+        "two-step episodes": walk(5, step, horizon=2, terminal="x == 4"),
+        "real rewards": walk(5, step, horizon=50, reward_noise=1),
+        "rare rewards": walk(5, step, horizon=50, reward="bernoulli(0.003)"),
+        "sparse: 512 strata, independent rows": (
+            build_model(
+                actions=[0, 1],
+                components={
+                    "x": {"values": "range(256)"}
+                    | dict.fromkeys(("start", "next"), "uniform(range(256))")
+                },
+                reward="bernoulli(1/2)",
+            ),
+            ["x"],
+        ),
+        "sparse: 512 strata, a walk": walk(256, "(2 * x + action + bernoulli(1/2)) % 256"),
+        "sparse: 512 strata, sticky, real rewards": walk(
+            256, "x if bernoulli(0.9) else (2 * x + bernoulli(1/2)) % 256", reward_noise=1
+        ),
+    }
+
+
+def pgmpy_p_value(log: pd.DataFrame, keep: list[str]) -> float:
+    """The previous step against the next state and reward, given the state and the action."""
+    state = log.groupby(keep).ngroup()
+    reward = log.reward if log.reward.nunique() <= 64 else pd.qcut(log.reward, 4, labels=False)
+    steps = pd.DataFrame({"state": state, "action": log.action, "reward": reward})
+    frame = steps[["state", "action"]].assign(
+        before=steps.groupby(list(steps)).ngroup().shift(),
+        after=steps.assign(state=state.shift(-1)).groupby(["state", "reward"]).ngroup(),
+    )
+    inside = (log.episode.shift() == log.episode) & (log.episode.shift(-1) == log.episode)
+    if not inside.any():
+        # With two-step episodes only the reward follows a step that has a history.
+        frame, inside = frame.assign(after=steps.reward), log.episode.shift() == log.episode
+    frame = frame[inside]
+    # Numbering the values within each stratum changes no statistic, and keeps pgmpy's table small.
+    ranks = frame.groupby(["state", "action"])[["before", "after"]].rank(method="dense")
+    test = ChiSquare(frame.assign(**ranks))
+    return test.run_test("before", "after", ["state", "action"])[1]
+
+
+def main() -> None:
+    began, rows, total, seed = time.process_time(), [], Counter(), 0
+    for name, (model, keep) in families().items():
+        assert check(model, keep, verdict_only=True).abstractions[0].markov.value == "proved"
+        logger, counts = Logger(model, keep), Counter()
+        for policy in POLICIES * LOGS_A_POLICY:
+            log = logger.log(ROWS, policy, seed := seed + 1)
+            [result] = audit(log, keep, alpha=ALPHA).abstractions
+            counts.update(
+                logs=1,
+                audit=int(result.markov == "rejected"),
+                pgmpy=int(pgmpy_p_value(log, keep) <= ALPHA),
+                confounded=int(result.confounded),
+                interval=int(result.effect_interval[0] > 0),
+                coverage=result.coverage,
+            )
+        rows.append(row(name, counts))
+        total.update(counts)
+    interval = binomtest(total["audit"], total["logs"]).proportion_ci()
+    columns = ["Abstraction", "Logs", "audit rejects", "pgmpy rejects", "Called confounded"]
+    write_report(
+        "audit-calibration",
+        "False alarms of audit",
+        f"At α = {ALPHA}, `audit` rejected {total['audit']} of {total['logs']:,} logs of Markov "
+        f"abstractions (95% interval {interval.low:.1%} to {interval.high:.1%}). pgmpy's "
+        f"chi-square test rejected {total['pgmpy']} of the same logs.",
+        table([*columns, "Interval misses 0", "Rows tested"], [*rows, row("all", total)]),
+        f"`check` proves each abstraction first. Each log has {ROWS:,} rows, and a quarter of the "
+        "logs each come from a uniform policy, a fixed skewed one, ε-greedy Q-learning and "
+        "win-stay-lose-shift. All of them see only the abstraction, so the columns that count "
+        "rejections, warnings and misses count errors. pgmpy's `ChiSquare` tests the previous step "
+        "against the next state and reward (in quartiles, if real), given the state and the "
+        "action. `audit` stays far below α because e-values are conservative; "
+        "[audit-power.md](audit-power.md) shows what that costs. "
+        f"The run took {time.process_time() - began:.0f} s of CPU.",
+    )
+
+
+def row(name: str, counts: Counter) -> list[object]:
+    shares = ("audit", "pgmpy", "confounded", "interval", "coverage")
+    return [name, f"{counts['logs']:,}", *(f"{counts[k] / counts['logs']:.1%}" for k in shares)]
+
+
+if __name__ == "__main__":
+    main()
