@@ -61,6 +61,15 @@ Example counterexample_not_greedy :
   switch_estimate at_true (fun x => if fst x then 0 else frac 1 10) second_arm = frac (-2) 1.
 Proof. split; equal. Qed.
 
+(** Choosing the candidate just in time lets the choice see the whole state. At X2 = true, X2 is
+    chosen only where its value, 1, tops the best that X1 promises. That gives -2 as well. *)
+Example counterexample_just_in_time :
+  let at_true := coin (fun x1 => (x1, true)) in
+  let by_x1 (x : bool * bool) := E (coin (pair (fst x))) second_arm in
+  switch_estimate at_true (fun x => ind (is_positive (E at_true second_arm - by_x1 x))) second_arm
+  = frac (-2) 1.
+Proof. equal. Qed.
+
 (** Eq. 12 with the subset rule. The arms pay (0, -4) at X = 0 and (1, 2) at X = 1. "Nothing" is
     selected and prefers the first arm. {X} is updated when the arm pulled is its greedy one, X. *)
 Example counterexample_subset_rule :

@@ -1,5 +1,6 @@
 (** Models given as tables of numbered states, as `absel-verify recheck --coq` exports them. *)
 
+From Coq Require Import FMapPositive.
 From AbselVerify Require Export Checker.
 
 Definition moves := list (N * law (outcome N)).
@@ -24,6 +25,13 @@ Proof.
   destruct (same_spec a b); [now apply check_law_sound|]. apply IH; [|easy].
   destruct Ha; [cbn in *; congruence | easy].
 Qed.
+
+(** An abstraction, from each state's number to its abstract state's. The checker asks it very
+    often, so the pairs go into a search tree. *)
+Definition labelling (pairs : list (N * N)) : N -> N :=
+  let tree := fold_right (fun p => PositiveMap.add (N.succ_pos (fst p)) (snd p))
+                (PositiveMap.empty N) pairs in
+  fun x => match PositiveMap.find (N.succ_pos x) tree with Some y => y | None => 0%N end.
 
 (** Typed constructors: Coq reads a long list of these much faster than one of nested pairs. *)
 Definition weigh (x : N) (w : Qc) : N * Qc := (x, w).

@@ -1,0 +1,118 @@
+"""The model with the same laws and fewer arcs, and what reaches what in it.
+
+Certificates speak of this graph. The checker derives it, so it takes no arc's absence on trust.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from absel_verify.certificates.format import Json, read_names, require
+from absel_verify.errors import InputError
+from absel_verify.model import operators as ops
+from absel_verify.model.evaluation import TooLarge, law
+from absel_verify.model.expression import Const, Expr, Var, after, local, make, now, substitute
+from absel_verify.model.model import END, REWARD, Abstraction, Model
+from absel_verify.model.numbers import Law, Value
+from absel_verify.model.ranges import representatives
+from absel_verify.model.rule import Rule, in_order
+
+_MAX_INLINED_SIZE, _MAX_INLINED_DEPTH = 5_000, 30
+_MAX_PARENTS, _MAX_COMBINATIONS = 16, 4_096
+
+
+def reduced(model: Model) -> Model:
+    """Spells out locals that do not draw, fixes idle parents, and splits the reward in terms."""
+    spelled_out: dict[Var, Expr] = {}
+    done: dict[Expr, Expr] = {}
+    pruned = functools.cache(functools.partial(_without_idle_parents, model))
+
+    def plain(rule: Rule) -> Rule:
+        return rule.rewritten(pruned(substitute(rule.expr, spelled_out, done)))
+
+    drawn = {}
+    for var in in_order(model.step_network, map(local, model.locals)):
+        if var.kind == "local":
+            expr = (rule := plain(model.locals[var.name])).expr
+            if expr.random or expr.size > _MAX_INLINED_SIZE or expr.depth > _MAX_INLINED_DEPTH:
+                drawn[var.name] = rule
+            else:
+                spelled_out[var] = expr
+    parts = model.components.items()
+    rewards = map(plain, model.reward)
+    return replace(
+        model,
+        components={k: replace(c, start=plain(c.start), next=plain(c.next)) for k, c in parts},
+        locals=drawn,
+        reward=tuple(plain(rule.rewritten(t)) for rule in rewards for t in _terms(rule.expr)),
+        terminal=plain(model.terminal),
+        available=plain(model.available),
+    )
+
+
+def _terms(expr: Expr) -> Iterator[Expr]:
+    op, args = expr.op, expr.args
+    if op is ops.ADD:
+        yield from itertools.chain.from_iterable(map(_terms, args))
+    elif op in (ops.MULTIPLY, ops.DIVIDE) and len(args) == 2 and isinstance(args[1], Const):
+        yield from (make(op, term, args[1]) for term in _terms(args[0]))
+    else:
+        yield expr
+
+
+def _without_idle_parents(model: Model, expr: Expr) -> Expr:
+    """A parent is idle if, whatever the others are, it leaves the law as its first value does."""
+    if not 0 < len(expr.reads) <= _MAX_PARENTS:
+        return expr
+    parents = sorted(expr.reads)
+    axes = [representatives([expr], var, model.values_of(var) or ()) for var in parents]
+    if not 0 < math.prod(map(len, axes)) <= _MAX_COMBINATIONS:
+        return expr
+
+    @functools.cache
+    def law_at(*values: Value) -> Law:
+        return law(expr, dict(zip(parents, values, strict=True)))
+
+    def is_idle(k: int) -> bool:
+        try:
+            return all(
+                law_at(*others[:k], item, *others[k:])
+                == law_at(*others[:k], axes[k][0], *others[k:])
+                for others in itertools.product(*axes[:k], *axes[k + 1 :])
+                for item in axes[k]
+            )
+        except (InputError, TooLarge):
+            return False
+
+    return substitute(expr, {v: Const(axes[k][0]) for k, v in enumerate(parents) if is_idle(k)})
+
+
+def upstream(model: Model, variables: Iterable[Var]) -> set[str]:
+    """The components whose current value reaches one of `variables`, in any number of steps."""
+    met, network = set(variables), model.step_network
+    pending = list(met)
+    while pending:
+        var = pending.pop()
+        parents = network[var].expr.reads if var in network else frozenset()
+        new = ({after(var.name)} if var.kind == "now" else parents) - met
+        met |= new
+        pending += new
+    return {var.name for var in met if var.kind == "now"}
+
+
+def live_components(model: Model, watched: Iterable[str]) -> set[str]:
+    """`watched`, and all that reaches them, the reward, the end or the offers."""
+    return upstream(model, [REWARD, END, *model.available.expr.reads, *map(now, watched)])
+
+
+def read_components(model: Model, abstraction: Abstraction, data: Json) -> tuple[str, ...]:
+    """A certificate's list of the components that matter. The others may be left out."""
+    names = read_names(data)
+    require(set(names) <= model.components.keys(), "it lists a component that the model lacks")
+    missing = live_components(model, [*names, *abstraction.reads]) - set(names)
+    require(not missing, f"it leaves out {min(missing, default='')}, which matters")
+    return names

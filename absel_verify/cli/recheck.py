@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from absel_verify.cli import output
+from absel_verify.cli.source import Instance, Settings, Source, load_source
+
+
+def command(
+    context: typer.Context,
+    source: Source,
+    certificate: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CERTIFICATE", help="A file from check --certificates.", show_default=False
+        ),
+    ],
+    coq: Annotated[
+        bool, typer.Option("--coq", help="Have Coq's kernel check it too (small models).")
+    ] = False,
+    coq_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="As --coq, and keep what Coq is given.")
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(min=0, max=1e6, metavar="SECONDS", help="How long Coq may take.")
+    ] = 300,
+    settings: Settings = None,
+    instance: Instance = None,
+    as_json: output.Json = False,
+    html: output.Html = None,
+    markdown: output.Markdown = None,
+    junit: output.Junit = None,
+) -> None:
+    """Check a certificate against a model, with a checker that shares no code with the search."""
+    from absel_verify.certificates.recheck import recheck
+
+    model = load_source(source, settings, instance)
+    result = recheck(model, certificate, coq=coq, coq_file=coq_file, timeout=timeout)
+    output.finish(context, result, as_json, html, markdown, junit)
