@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from absel_verify.analysis.invariant import InvariantProof
 from absel_verify.analysis.local_proof import LocalProof
 from absel_verify.analysis.mending import Mender
 from absel_verify.analysis.noise_effect import noise_shows_or_is_idle
+from absel_verify.analysis.size import log10_states
 from absel_verify.analysis.tolerance import MaxLoss
 from absel_verify.analysis.witness import Witness
 from absel_verify.model.evaluation import TooLarge
@@ -120,19 +121,6 @@ class Assessor:
             value_reason=value.reason or None,
             within_max_loss=limit.admits(loss, optimum.finite) if limit else None,
         )
-
-
-def log10_states(model: Model, abstraction: Abstraction) -> float:
-    """An upper bound on the number of abstract states: each entry's values, multiplied."""
-
-    def size(names: Iterable[str]) -> float:
-        return sum(math.log10(len(model.components[name].values)) for name in sorted(names))
-
-    total = 0.0
-    for rule in abstraction.entries.values():
-        values = model.ranges.of(rule.expr).values
-        total += math.log10(len(values)) if values else size(v.name for v in rule.expr.reads)
-    return min(total, size(abstraction.reads))
 
 
 def _reason(decision: Decision) -> str:

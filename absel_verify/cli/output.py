@@ -54,14 +54,16 @@ def write(
     """Print `json_data`, or else the pages, and write the files. Gives the exit status."""
     pages = [page_of(document) for document in documents]
     erase_progress()
-    if json_data:
-        print(json.dumps(json_data, indent=1))
-    else:
-        from absel_verify.report.terminal import print_pages
+    try:
+        if json_data:
+            print(json.dumps(json_data, indent=1))
+        else:
+            from absel_verify.report.terminal import print_pages
 
-        print_pages(pages)
-    for path, name in ((html, "html"), (markdown, "markdown"), (junit, "junit")):
-        if path:
-            renderer = importlib.import_module(f"absel_verify.report.{name}")
-            write_text(path, renderer.render(documents))
+            print_pages(pages)
+    finally:  # the files are due even if a closed pipe cuts the printing short
+        for path, name in ((html, "html"), (markdown, "markdown"), (junit, "junit")):
+            if path:
+                renderer = importlib.import_module(f"absel_verify.report.{name}")
+                write_text(path, renderer.render(documents))
     return exit_status([case for page in pages for case in page.cases])

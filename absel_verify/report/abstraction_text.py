@@ -84,5 +84,5 @@ def network_figure(document: Document, types: Mapping[str, str]) -> Figure:
 
         return draw_network(document["network"], types)
 
-    how = "as classified" if types else "as far as the arcs alone show them"
-    return Figure(f"The network, with locals looked through and component types {how}.", draw)
+    how = "as classified" if types else "read off the arcs alone"
+    return Figure(f"Locals are looked through, and component types are {how}.", draw, "The network")

@@ -20,6 +20,14 @@ _MOST_PAIRS_DRAWN = 40 * 39
 
 def off_policy_blocks(found: Document) -> Iterator[Block]:
     yield Heading("Whose data may update whom")
+
+    def draw() -> str:
+        from absel_verify.report.pictures.theory import draw_off_policy
+
+        return draw_off_policy(found["pairs"])
+
+    if 0 < len(found["pairs"]) <= _MOST_PAIRS_DRAWN:
+        yield Figure("✓ always; ε only when the ε-coin fired; ✗ not guaranteed.", draw)
     sources: dict[tuple[str, str, str], list[str]] = {}
     for pair in found["pairs"]:
         key = pair["updated"], pair["safe"], pair["ground"]
@@ -33,14 +41,6 @@ def off_policy_blocks(found: Document) -> Iterator[Block]:
     else:
         yield Table(["Updating", "With data from", "Is unbiased", "Since"], rows)
         yield Paragraph("The choice of candidate must not look at what the updated one drops.")
-
-    def draw() -> str:
-        from absel_verify.report.pictures.theory import draw_off_policy
-
-        return draw_off_policy(found["pairs"])
-
-    if 0 < len(found["pairs"]) <= _MOST_PAIRS_DRAWN:
-        yield Figure("✓ always; ε only when the ε-coin fired; ✗ not guaranteed.", draw)
     if found["behaviour"]:
         yield Heading(f"Exact bias under {found['behaviour']}, with ε = {found['epsilon']}")
         rows = [row for bias in found["biases"] for row in _bias_rows(bias)]

@@ -16,7 +16,7 @@ class Tone(Enum):
     GOOD = "✓"
     BAD = "✗"
     UNDECIDED = "?"
-    NEUTRAL = "–"
+    NEUTRAL = "•"
 
 
 TONE_OF_TRUTH = {True: Tone.GOOD, False: Tone.BAD, None: Tone.UNDECIDED}
@@ -61,10 +61,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """A picture, shown in HTML only. `draw` returns SVG, and runs only when it is needed."""
+    """A picture, shown in HTML only. `draw` returns SVG, and runs only when it is needed.
+
+    With a `heading` it starts a part of its own.
+    """
 
     caption: str
     draw: Callable[[], str]
+    heading: str = ""
 
 
 Block = Heading | Paragraph | Code | Table | Figure

@@ -2,54 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 from absel_verify.analysis import bias, noise
-from absel_verify.analysis.dynamics import ENDED, Vector
-from absel_verify.analysis.ground import Ground
 from absel_verify.analysis.replay import markov_table
 from absel_verify.model.numbers import ONE, ZERO, Value, fraction
-from absel_verify.results import Check
 from absel_verify.strategies.rules import drawn_model
 from absel_verify.theory import hypotheses as h
 from absel_verify.theory import readings
 from absel_verify.theory.case import Case
-from absel_verify.theory.statements import AS_PRINTED, Condition
+from absel_verify.theory.confirming import Counterexample, forecasts
+from absel_verify.theory.statements import AS_PRINTED
 
 COIN = "bernoulli(1/2)"
 _PRINTED = {statement.name: statement for statement in AS_PRINTED}
-
-# What is seen of the start and then of each step: `action`, `reward`, `ended` and components.
-History = Sequence[Mapping[str, Value]]
-
-
-@dataclass(frozen=True)
-class Counterexample:
-    """`premises` hold and `conclusion` fails, and `measure` gives the `numbers` that show it."""
-
-    name: str
-    lesson: str
-    case: Case
-    premises: Condition
-    conclusion: Condition
-    measure: Callable[[Case], Sequence[Fraction | None]]
-    numbers: str
-
-    def confirm(self) -> Check:
-        found = " against ".join(map(str, self.measure(self.case)))
-        if fault := self.premises(self.case):
-            problem = f"Its premises fail: {fault}."
-        elif not self.conclusion(self.case):
-            problem = "Its conclusion holds after all."
-        else:
-            problem = "" if found == self.numbers else f"It gives {found}, not {self.numbers}."
-        status = "failed" if problem else "passed"
-        return Check(
-            f"counterexample-{self.name}", status, 1, problem or f"{self.lesson}: {found}."
-        )
 
 
 def _bits(rules: Mapping[str, Any], start: Mapping[str, Any] | None = None, **keys: Any) -> Any:
@@ -61,32 +30,6 @@ def _bits(rules: Mapping[str, Any], start: Mapping[str, Any] | None = None, **ke
     return drawn_model({"components": components, **keys})
 
 
-def _chance(ground: Ground, history: History) -> Fraction:
-    """The probability of the last entry of `history`, given the others."""
-
-    def fits(state: int, seen: Mapping[str, Value]) -> bool:
-        if state == ENDED or seen.get("ended"):
-            return state == ENDED and seen.get("ended", seen.keys() <= {"action", "reward"})
-        return all(seen.get(var.name, v) == v for var, v in ground.environment(state).items())
-
-    belief: Vector = {s: p for s, p in ground.start.items() if fits(s, history[0])}
-    for seen in history[1:]:
-        going = {state: weight for state, weight in belief.items() if state != ENDED}
-        belief, mass = {}, sum(going.values(), ZERO)
-        for state, weight in going.items():
-            for signal, entered, p in ground.moves(state)[seen.get("action", "act")]:
-                reward = ground.dynamics.signals[signal]
-                if seen.get("reward", reward) == reward and fits(entered, seen):
-                    belief[entered] = belief.get(entered, ZERO) + weight * p / mass
-    return fraction(sum(belief.values(), ZERO))
-
-
-def _after(*histories: History) -> Callable[[Case], list[Fraction]]:
-    return lambda case: [
-        _chance(case.task if case.model.selection else case.ground, one) for one in histories
-    ]
-
-
 def _rows(names: str, choose: Callable[..., Any]) -> list[dict[str, Any]]:
     keys = names.split()
     views = [[(number >> k) & 1 for k in range(len(keys))] for number in range(2 ** len(keys))]
@@ -94,7 +37,7 @@ def _rows(names: str, choose: Callable[..., Any]) -> list[dict[str, Any]]:
 
 
 _PAYS, _PAID_NOTHING = {"reward": 1}, {"reward": 0}
-_PAYS_FIRST_AND_LATER = _after([{}, _PAYS], [{}, _PAID_NOTHING, _PAYS])
+_PAYS_FIRST_AND_LATER = forecasts([{}, _PAYS], [{}, _PAID_NOTHING, _PAYS])
 _PAD = {"g": COIN, "h": "g ^ action"}
 
 
@@ -125,19 +68,21 @@ def _theorem_1() -> Iterator[Counterexample]:
         "1c",
         "Two values of a kept bit give an independent one away",
         Case(_bits({"g": COIN, "y": "y ^ next(g)"}, reward="g"), ["y"]),
-        _after([{"y": 0}, _PAYS], [{"y": 0}, {"reward": 0, "y": 0}, _PAYS]),
+        forecasts([{"y": 0}, _PAYS], [{"y": 0}, {"reward": 0, "y": 0}, _PAYS]),
     )
     yield example(
         "1d",
         "Two bits are independent only one at a time",
         Case(_bits({"g1": COIN, "g2": "next(g1) ^ action"}, actions=[0, 1], reward="g1 ^ g2")),
-        _after(*([{}, *[{"action": 0, "reward": 0}] * n, {"action": 0, **_PAYS}] for n in (0, 1))),
+        forecasts(
+            *([{}, *[{"action": 0, "reward": 0}] * n, {"action": 0, **_PAYS}] for n in (0, 1))
+        ),
     )
     yield example(
         "1e",
         "The reward gives away the parity of two independent bits",
         Case(_bits({"g1": COIN, "g2": COIN, "y": "g1 ^ g2"}, reward="next(g1) ^ next(g2)"), ["y"]),
-        _after([{"y": 0}, {"y": 1}], [{"y": 0}, {"reward": 0, "y": 0}, {"y": 1}]),
+        forecasts([{"y": 0}, {"y": 1}], [{"y": 0}, {"reward": 0, "y": 0}, {"y": 1}]),
     )
     yield example(
         "1f",
@@ -156,7 +101,7 @@ def _theorem_1() -> Iterator[Counterexample]:
         "1h",
         "Two bits never touch the reward, and count down to the end",
         Case(_bits({"h1": 1, "h2": "h1"}, {"h1": 0, "h2": 0}, terminal="h2 == 1")),
-        _after([{}, {"ended": True}], [{}, {}, {"ended": True}]),
+        forecasts([{}, {"ended": True}], [{}, {}, {"ended": True}]),
         premises=readings.irrelevant_but_for_the_end,
         numbers="0 against 1",
     )
@@ -243,7 +188,9 @@ def _theorem_3() -> Iterator[Counterexample]:
         pad,
         _PRINTED["theorem-1"].conclusion,
         lambda case: noise.find_noise(case.ground, case.seen)[1],
-        _after(*([{}, *[{"action": 0, "reward": 0}] * n, {"action": 0, **_PAYS}] for n in (0, 1))),
+        forecasts(
+            *([{}, *[{"action": 0, "reward": 0}] * n, {"action": 0, **_PAYS}] for n in (0, 1))
+        ),
         "1/2 against 1/2",
     )
     yield _trap("3-not-greedy", "An action that is not greedy need not be the coin's", _not_greedy)
@@ -305,7 +252,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "Not being reset gives the context away",
         {"g": COIN},
         {"reward": "g", "selection": {"candidates": [[]], "context": "g"}},
-        _after([{}, blind, _PAYS], [{}, blind, stays, _PAYS]),
+        forecasts([{}, blind, _PAYS], [{}, blind, stays, _PAYS]),
         "1/2 against 0",
     )
     by_c = {"switch": ["c"], "context": "c"}
@@ -319,7 +266,7 @@ def _theorem_5() -> Iterator[Counterexample]:
             "reward": "h",
             "selection": {"candidates": [["c", "g", "h"], ["c"]], **by_c},
         },
-        _after(
+        forecasts(
             *(
                 [{}, first, waits, _switch("c"), pays]
                 for first in (_switch("c"), _switch("c,g,h", g=0, h=0))
@@ -330,7 +277,7 @@ def _theorem_5() -> Iterator[Counterexample]:
 
     def remembered(to: str) -> Any:
         later = [{}, _switch(to, k=0), {}, _switch(to), {}, _switch(to, k=1)]
-        return _after([{}, _switch(to, k=1)], later)
+        return forecasts([{}, _switch(to, k=1)], later)
 
     yield example(
         "5c",
@@ -345,7 +292,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "A candidate that is not Markov",
         {"g": COIN, "h": "h ^ next(g)"},
         {"reward": "g", "selection": {"candidates": [["h"]]}},
-        _after([{}, _switch("h", h=0), _PAYS], [{}, _switch("h", h=0), {"h": 0}, _PAYS]),
+        forecasts([{}, _switch("h", h=0), _PAYS], [{}, _switch("h", h=0), {"h": 0}, _PAYS]),
         "1/2 against 0",
         unmet="Markov",
     )
@@ -363,7 +310,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "A candidate that drops what the switch saw",
         {"g": COIN},
         {"reward": "g", "selection": {"candidates": [[]], "switch": ["g"]}},
-        _after(*([{"g": g}, blind, _PAYS] for g in (0, 1))),
+        forecasts(*([{"g": g}, blind, _PAYS] for g in (0, 1))),
         "0 against 1",
         unmet="nested",
     )
@@ -399,7 +346,7 @@ def _theorem_6() -> Iterator[Counterexample]:
         bandit(switch=["x"]),
         lambda case: printed.unmet(case, without="nested"),
         printed.conclusion,
-        _after(*([{"x": x}, _switch("first"), _PAYS] for x in (0, 1))),
+        forecasts(*([{"x": x}, _switch("first"), _PAYS] for x in (0, 1))),
         "0 against 1",
     )
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from absel_verify.report import phrases
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, shortened, to_svg
@@ -30,8 +31,8 @@ def draw_front(document: Document, results: Sequence[Document], joined: bool = F
         if points := [(r["log10_states"], r["value"]) for r in results if r["markov"] == verdict]:
             axes.scatter(*zip(*points, strict=True), 55, colour, marker, label=label, zorder=3)
     axes.margins(0.12, 0.18)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda power, _: phrases.size(power)))
+    ticks = _round_sizes(*axes.get_xlim())
+    axes.set_xticks(ticks, [phrases.size(power) for power in ticks])
     axes.set(xlabel="abstract states (log scale)", ylabel=phrases.CRITERIA[document["criterion"]])
     (left, right), (low, high) = axes.get_xlim(), axes.get_ylim()
     # Points that would print over one another share a label.
@@ -48,3 +49,16 @@ def draw_front(document: Document, results: Sequence[Document], joined: bool = F
         axes.annotate(label, point, (0, 8), textcoords="offset points", ha=side, size=9)
     figure.legend(loc="outside upper right", ncols=4, frameon=False)
     return to_svg(figure)
+
+
+def _round_sizes(left: float, right: float) -> list[float]:
+    """Ticks for an axis of powers of ten, which can be too large for a logarithmic axis."""
+    if right - left > 3 or right > 300:
+        powers = list(MaxNLocator(6, integer=True).tick_values(left, right))
+    elif right - left > 0.9:
+        decades = range(math.floor(left), math.ceil(right))
+        powers = [decade + math.log10(digit) for decade in decades for digit in (1, 2, 5)]
+    else:
+        sizes = MaxNLocator(5, integer=True, min_n_ticks=1).tick_values(10**left, 10**right)
+        powers = [math.log10(size) for size in sizes if size >= 1]
+    return [power for power in powers if max(left, 0) <= power <= right]

@@ -19,7 +19,7 @@ def draw_off_policy(pairs: Sequence[Document]) -> str:
     names = list(dict.fromkeys(pair["gathered"] for pair in pairs))
     position = {name: k for k, name in enumerate(names)}
     side = min(0.5 * len(names), 6.5)
-    figure, axes = new_figure(side + 2, side + 1.5)
+    figure, axes = new_figure(max(side + 2, 5), side + 1.5)
     size = min(13, 260 / len(names))
     for pair in pairs:
         x, y, (sign, fill) = (
@@ -33,7 +33,7 @@ def draw_off_policy(pairs: Sequence[Document]) -> str:
     axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", size=min(size, 10))
     axes.set_yticks(range(len(names)), labels, size=min(size, 10))
     axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(names) - 0.5, -0.5))
-    axes.set(xlabel="may update", ylabel="data gathered under")
+    axes.set(xlabel="may update", ylabel="data gathered under", aspect="equal")
     return to_svg(figure)
 
 

@@ -22,9 +22,9 @@ def draw_witness(witness: Document) -> str:
     axes.axhspan(depth - 1.36, depth - 0.64, color="#f0f0f0")
     for k, (history, seen) in enumerate(zip(histories, states_seen(witness), strict=True)):
         x, colour = k + 0.5, COLOURS[k]
-        moves = [f"does {step['action']}, gets {step['reward']}" for step in history["steps"]]
+        moves = [(f"does {step['action']}", f"gets {step['reward']}") for step in history["steps"]]
         if len(seen) > depth:
-            moves[: 2 - depth] = [f"{len(seen) - depth + 1} steps"]
+            moves[: 2 - depth] = [("", f"{len(seen) - depth + 1} steps")]
             seen[1 : 1 - depth] = []
         top = depth - len(seen)
         axes.text(x, top - 0.58, f"History {'AB'[k]}", ha="center", va="center", weight="bold")
@@ -40,10 +40,11 @@ def draw_witness(witness: Document) -> str:
     return to_svg(figure)
 
 
-def _move(axes: Any, x: float, y: int, text: str, colour: str) -> None:
+def _move(axes: Any, x: float, y: int, labels: tuple[str, str], colour: str) -> None:
     arrow = {"arrowstyle": "-|>", "color": colour, "shrinkA": 0, "shrinkB": 0}
-    axes.annotate("", (x - 0.3, y + 0.72), (x - 0.3, y + 0.28), arrowprops=arrow)
-    axes.text(x - 0.26, y + 0.48, literal(shortened(text, 36)), va="center", size=9)
+    axes.annotate("", (x, y + 0.72), (x, y + 0.28), arrowprops=arrow)
+    for text, side, shift in zip(labels, ("right", "left"), (-0.04, 0.04), strict=True):
+        axes.text(x + shift, y + 0.48, literal(shortened(text, 23)), ha=side, va="center", size=9)
 
 
 def _wrapped(text: str, width: int) -> str:

@@ -52,7 +52,9 @@ def _headline(document: Document, cases: list[Case]) -> str:
     words = {"proved": "proved Markov", "refuted": "refuted", "unknown": "unknown"}
     verdicts = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
     if not document["max_loss"]:
-        return verdicts
+        results = document["abstractions"]
+        free = [r["name"] for r in results if r["markov"] == "proved" and r["value_loss"] == 0]
+        return f"{verdicts}; Markov at no loss: {listed(free, 3)}" if free else verdicts
     within = sum(case.tone is Tone.GOOD for case in cases)
     limit = phrases.max_loss(document["max_loss"])
     return f"{within:,} of {len(cases):,} shown to lose at most {limit}; {verdicts}"
