@@ -44,12 +44,17 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`seen` marks the rows on which the next step is on record, if the target reads it."""
+    """`seen` marks the rows on which the next step is on record, if the target reads it.
+
+    A `pooled` target has two classes, low and high, and all cells learn together which way a
+    context pushes it. That finds a push that no one cell has the rows to show.
+    """
 
     name: str
     readings: tuple[Reading, ...]
     classes: int
     seen: Array | None = None
+    pooled: bool = False
 
 
 Question = tuple[Predictor, Target]
@@ -82,6 +87,13 @@ class Cells:
     @cached_property
     def _ages(self) -> Array:
         return np.minimum(self.age, MAX_DEPTH).astype(np.int8)[self.rows]
+
+    @cached_property
+    def _in_time(self) -> tuple[Array, Array]:
+        """The places of the rows in time order, and the cell of each."""
+        order = np.argsort(self.rows, kind="stable").astype(np.int32)
+        sizes = np.diff(self.bounds)
+        return order, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[order]
 
     def only(self, cells: Sequence[int] | Array, most: int | None = None) -> Cells:
         """Some of the cells, each thinned to `most` rows."""
@@ -134,7 +146,11 @@ class Cells:
 
     def bet(self, question: Question, signs: bool = False) -> Array:
         predictor, target = question
-        return kernels.bet(self.bounds, self.contexts(predictor), self.outcomes(target), signs).T
+        contexts, outcomes = self.contexts(predictor), self.outcomes(target)
+        if not target.pooled:
+            return kernels.bet(self.bounds, contexts, outcomes, signs).T
+        (order, cells), count = self._in_time, len(self.bounds) - 1
+        return kernels.bet_pooled(cells, count, contexts[order], outcomes[order], signs).T
 
 
 @dataclass(frozen=True)
@@ -145,7 +161,7 @@ class Answer:
 
 
 def answer(cells: Cells, question: Question) -> Answer:
-    won, variance, doubt, _, _ = cells.bet(question)
+    won, variance, doubt = cells.bet(question)
     won = won - doubt
     telling = np.argsort(-won / np.sqrt(variance + 1e-9), kind="stable")[:8]
     return Answer(question, kernels.log_e_value(won, variance.copy()), telling)
@@ -176,18 +192,20 @@ def p_value(found: Sequence[Answer], asked: int) -> float:
 
 
 def effect_of(cells: Cells, question: Question, alpha: float, chosen_from: int = 1) -> Effect:
-    """Stakes learnt from earlier rows err low, and the table's own distance errs high.
+    """The estimate is what stakes learnt from earlier rows win, so it errs low.
 
-    The interval reaches from below the first to above the second. Its lower end allows for the
-    question having been picked among `chosen_from`.
+    The interval's lower end allows for the question having been picked among `chosen_from`.
     """
-    won, variance, doubt, seen, distance = cells.bet(question, signs=True).sum(axis=1).tolist()
-    if not seen:
+    contexts, outcomes = cells.contexts(question[0]), cells.outcomes(question[1])
+    if not (seen := int(np.count_nonzero(outcomes >= 0))):
         return Effect(0.0, 0.0, 1.0)
-    quantile, error = NormalDist().inv_cdf, math.sqrt(variance)
-    low = won - doubt + quantile(alpha / 2 / chosen_from) * error
-    high = distance - quantile(alpha / 2) * error - math.log(alpha / 2)
-    estimate = min(max(won, 0.0), distance)
+    won, variance, doubt = cells.bet(question, signs=True).sum(axis=1).tolist()
+    quantile = NormalDist().inv_cdf
+    low = won - doubt + quantile(alpha / 2 / chosen_from) * math.sqrt(variance)
+    high = kernels.largest_distance(cells.bounds, contexts, outcomes, -quantile(alpha / 2))
+    # An outcome that never came may still have this many expected rows.
+    high -= math.log(alpha / 2)
+    estimate = min(max(won, 0.0), high, seen)
     return Effect(estimate / seen, min(max(low, 0), estimate) / seen, min(high / seen, 1.0))
 
 

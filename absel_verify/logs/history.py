@@ -79,7 +79,7 @@ class Trace:
         if varies:
             found += _by_value_and_half("the reward", self._reward_halves.readings[0], None)
         if ends or not found:
-            found.append(Target("the end", (ended,), 2))
+            found += _by_value_and_half("the end", ended, None)
         return found
 
     def questions(self, depth: int) -> list[Question]:
@@ -145,7 +145,8 @@ def _ago(lag: int) -> str:
 def _by_value_and_half(name: str, reading: Reading, seen: Array | None) -> list[Target]:
     """Halves show a shift that many classes would spread thin."""
     counts = (_CLASSES, 2) if reading.size > _FEW_VALUES else (_CLASSES,)
-    return [Target(name, (reading,), classes, seen) for classes in counts]
+    apart = [Target(name, (reading,), classes, seen) for classes in counts]
+    return [*apart, Target(name, (reading,), 2, seen, pooled=True)]
 
 
 def _run_lengths(has_next: Array) -> Array:

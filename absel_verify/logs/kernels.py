@@ -19,6 +19,7 @@ CONTEXTS = 65_521  # a prime; beyond it, contexts share codes, which costs only 
 _ROWS_A_CLASS = 8
 # A context's record is shrunk as if this many more outcomes had gone as the cell's own do.
 _SHRINKAGE = 16.0
+_POOLED_SHRINKAGE = 8.0
 _STAKES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 _SHARES = (1 / 8, 1 / 64, 1 / 512)
 
@@ -128,11 +129,11 @@ def _spread(weights: Array, law: Array, width: int) -> tuple[float, float]:
 def bet(bounds: Array, contexts: Array, outcomes: Array, signs: bool) -> Array:
     """Bet on each outcome from what its context has brought in the cell so far.
 
-    Each cell gives: the winnings; their variance; what estimating the cell's law may have added
-    to them; its number of outcomes; and the summed total variation of contexts from the cell.
-    With `signs`, every stake is ±1/2, so that winnings estimate that total variation.
+    Each cell gives the winnings, their variance, and what estimating the cell's law may have
+    added to them. With `signs`, every stake is ±1/2, so that the winnings estimate the summed total
+    variation between the contexts and the cell.
     """
-    results = np.zeros((len(bounds) - 1, 5))
+    results = np.zeros((len(bounds) - 1, 3))
     room = min(CONTEXTS, len(outcomes))
     slots, owners = np.full(CONTEXTS, -1, np.int32), np.empty(room, np.int32)
     joint, visits = np.empty((room, MOST_CLASSES)), np.empty(room)
@@ -140,7 +141,6 @@ def bet(bounds: Array, contexts: Array, outcomes: Array, signs: bool) -> Array:
     stakes, staked = np.empty(MOST_CLASSES), np.empty(MOST_CLASSES)
     for cell in range(len(bounds) - 1):
         seen, width = _frequencies(outcomes[bounds[cell] : bounds[cell + 1]], law)
-        results[cell, 3] = seen
         if width < 2:
             continue
         totals[:] = 0
@@ -177,15 +177,106 @@ def bet(bounds: Array, contexts: Array, outcomes: Array, signs: bool) -> Array:
             totals[outcome] += 1
             visits[slot] += 1
             earlier += 1
-        distance = 0.0
         for slot in range(used):
             slots[owners[slot]] = -1
-            for y in range(width):
-                distance += abs(joint[slot, y] - visits[slot] * law[y]) / 2
         results[cell, 0], results[cell, 1] = won, max(variance, 0.0)
         results[cell, 2] = math.sqrt(_spread(staked, law, width)[1] / seen)
-        results[cell, 4] = distance
     return results
+
+
+@_compiled
+def bet_pooled(cells: Array, count: int, contexts: Array, outcomes: Array, signs: bool) -> Array:
+    """As `bet`, on outcomes 0 and 1, from what the context has brought in all cells so far.
+
+    The rows come in time order, each with the number of its cell.
+    """
+    # One record a cell, so that a row touches one line of the processor's cache.
+    records = np.zeros((count, 8))
+    seen, law, earlier, ones, leaned, staked, won, variance = 0, 1, 2, 3, 4, 5, 6, 7
+    for k, outcome in enumerate(outcomes):
+        if outcome >= 0:
+            records[cells[k], seen] += 1
+            records[cells[k], law] += outcome
+    records[:, law] /= np.maximum(records[:, seen], 1)
+    excess, weight = np.zeros(CONTEXTS), np.zeros(CONTEXTS)
+    for k, outcome in enumerate(outcomes):
+        cell, context = cells[k], contexts[k]
+        if outcome < 0:
+            continue
+        chance, visits = records[cell, law], records[cell, earlier]
+        lean = excess[context] / (weight[context] + _POOLED_SHRINKAGE)
+        stake = float(lean > 0) - float(lean < 0) if signs else 0.0
+        if visits:
+            if not signs:
+                usual = records[cell, leaned] / visits
+                stake = lean - usual - records[cell, staked] / math.sqrt(visits + 4)
+            forecast = (records[cell, ones] + outcome) / (visits + 1)
+            excess[context] += outcome - forecast
+            weight[context] += forecast * (1 - forecast)
+        gain = stake * (outcome - chance)
+        records[cell, won] += gain
+        records[cell, variance] += (gain * gain + 2 * stake * stake * chance * (1 - chance)) / 3
+        records[cell, staked] += stake
+        records[cell, leaned] += lean
+        records[cell, ones] += outcome
+        records[cell, earlier] += 1
+    error = np.sqrt(records[:, law] * (1 - records[:, law]) / np.maximum(records[:, seen], 1))
+    return np.column_stack(
+        (records[:, won], records[:, variance], np.abs(records[:, staked]) * error)
+    )
+
+
+@_compiled
+def largest_distance(bounds: Array, contexts: Array, outcomes: Array, z: float) -> float:
+    """Above the summed total variation between contexts and their cells, by `z` standard errors.
+
+    It is the smaller of two bounds. The table's own distance errs high, and far so if the table is
+    sparse. Pairs of rows with one context estimate a squared distance without that bias, and
+    Cauchy's inequality leads from it to the total variation.
+    """
+    room = min(CONTEXTS, len(outcomes))
+    slots, owners = np.full(CONTEXTS, -1, np.int32), np.empty(room, np.int32)
+    joint, law = np.empty((room, MOST_CLASSES), np.int32), np.empty(MOST_CLASSES)
+    distance = distance_variance = unpaired = paired = squares = squares_variance = slope = 0.0
+    for cell in range(len(bounds) - 1):
+        seen, width = _frequencies(outcomes[bounds[cell] : bounds[cell + 1]], law)
+        if width < 2:
+            continue
+        used = 0
+        for k in range(bounds[cell], bounds[cell + 1]):
+            if outcomes[k] >= 0:
+                if slots[contexts[k]] < 0:
+                    slots[contexts[k]], owners[used] = used, contexts[k]
+                    joint[used, :width] = 0
+                    used += 1
+                joint[slots[contexts[k]], outcomes[k]] += 1
+        slots[owners[:used]] = -1
+        if used < 2:
+            continue
+        chances = law[:width]
+        roots = np.sqrt(chances)
+        scale, overlap = roots.sum(), (chances * roots).sum()
+        pair_variance = scale**2 * (1 - 2 * (chances**2).sum() + overlap**2)
+        distance_variance += seen * min(0.25, 1 - chances.max())
+        slope = max(slope, scale * roots.max())
+        for slot in range(used):
+            visits, apart, pairs = float(joint[slot, :width].sum()), 0.0, 0.0
+            for y in range(width):
+                count, gap = joint[slot, y], joint[slot, y] - visits * law[y]
+                apart += abs(gap) / 2
+                pairs += (gap * gap - count * (1 - 2 * law[y]) - visits * law[y] ** 2) / roots[y]
+            distance += apart
+            if visits == 1:
+                unpaired += apart
+                continue
+            paired += visits
+            squares += scale * (pairs / (visits - 1) + visits * (scale - overlap) / (seen - 1))
+            squares_variance += 2 * pair_variance * visits / (visits - 1) * (1 - visits / seen)
+    # The largest mean from which `squares` is z standard errors down; the variance grows with it.
+    half, squares = 2 * z * z * slope, max(squares, 0.0)
+    most = squares + half + math.sqrt(half * half + 2 * half * squares + z * z * squares_variance)
+    by_pairs = unpaired + math.sqrt(paired * most) / 2
+    return min(distance + z * math.sqrt(distance_variance), by_pairs)
 
 
 @_compiled

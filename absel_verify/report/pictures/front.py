@@ -29,7 +29,8 @@ def draw_front(document: Document, results: Sequence[Document], joined: bool = F
         axes.step(sizes, values, where="post", color="#bbbbbb", zorder=1)
     for verdict, (label, marker, colour) in _STYLES.items():
         if points := [(r["log10_states"], r["value"]) for r in results if r["markov"] == verdict]:
-            axes.scatter(*zip(*points, strict=True), 55, colour, marker, label=label, zorder=3)
+            sizes, values = map(list, zip(*points, strict=True))
+            axes.scatter(sizes, values, s=55, c=colour, marker=marker, label=label, zorder=3)
     axes.margins(0.12, 0.18)
     ticks = _round_sizes(*axes.get_xlim())
     axes.set_xticks(ticks, [phrases.size(power) for power in ticks])
