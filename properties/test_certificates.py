@@ -21,6 +21,7 @@ from absel_verify.certificates.writer import _bases
 from absel_verify.model.abstractions import abstraction_of
 from absel_verify.model.evaluation import TooLarge
 from absel_verify.strategies import abstractions, bandits, models
+from absel_verify.strategies.rules import drawn_model
 from properties.oracle import Oracle
 from tests.certificates.making import STEPS, certificate, forged, needs_coq
 
@@ -33,7 +34,7 @@ def with_twin(model):
     name, part = next(iter(model.components.items()))
     twin = {"values": list(part.values), "start": name, "next": f"next({name})"}
     components = model.description["components"] | {"twin": twin}
-    return build_model(**model.description | {"components": components, "reward": "twin"})
+    return drawn_model(model.description | {"components": components, "reward": "twin"})
 
 
 @st.composite

@@ -5,7 +5,7 @@ Those modules import their work inside that function, so that start-up stays fas
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import sys
 from typing import Annotated
 
@@ -52,8 +52,7 @@ def _options(
 
 
 for _name in COMMANDS:
-    if importlib.util.find_spec(f"{__name__}.{_name}"):
-        app.command(_name)(importlib.import_module(f"{__name__}.{_name}").command)
+    app.command(_name)(importlib.import_module(f"{__name__}.{_name}").command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -205,7 +205,7 @@ def bet_pooled(cells: Array, count: int, contexts: Array, outcomes: Array, signs
             continue
         chance, visits = records[cell, law], records[cell, earlier]
         lean = excess[context] / (weight[context] + _POOLED_SHRINKAGE)
-        stake = float(lean > 0) - float(lean < 0) if signs else 0.0
+        stake = np.sign(lean) if signs else 0.0
         if visits:
             if not signs:
                 usual = records[cell, leaned] / visits

@@ -43,8 +43,15 @@ class LearnerHangs(LearnerFault):
     """It missed a beat. The phrase says where it was."""
 
 
+def is_child() -> bool:
+    """Whether this is the new process, which imports the learner's module once more."""
+    return _CHILD in sys.orig_argv
+
+
 def guarded(work: Callable[[Beat], Any]) -> Any:
     """`work(beat)` in a new process, whose output is dropped. An `InputError` passes through."""
+    if is_child():
+        raise LearnerFault('it calls regress when imported; guard that with __name__ == "__main__"')
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "work").write_bytes(cloudpickle.dumps(work))

@@ -59,9 +59,12 @@ def learner_checks(
     """
     import pytest
 
+    from absel_verify.regression.guard import is_child
     from absel_verify.regression.result import Settings
     from absel_verify.regression.suite import suite_for
 
+    if is_child():
+        return []
     settings = Settings(seed, seeds, steps)
     suite = suite_for(
         learner, settings, model=model, candidates=candidates, timeout=timeout, baseline=baseline

@@ -74,6 +74,7 @@ STATEMENTS = (
         cases.splits,
         _noise_conditions(),
         _kept_markov,
+        coq="theorem_1",
     ),
     Statement(
         "theorem-2",
@@ -81,6 +82,7 @@ STATEMENTS = (
         cases.selection_tasks(bandit_share=5, context_share=1),
         _BLIND | _BANDIT,
         h.task_markov,
+        coq="theorem_2",
     ),
     Statement(
         "theorem-3-condition-1",
@@ -88,6 +90,7 @@ STATEMENTS = (
         cases.updates(exploratory=False, switching=False),
         {"subset": h.acts_within, "Markov": _kept_markov},
         h.unbiased,
+        coq="theorem_3_subset",
     ),
     Statement(
         "theorem-3-condition-1-switching",
@@ -95,6 +98,7 @@ STATEMENTS = (
         cases.updates(exploratory=False, switching=True),
         {"subset": h.acts_within, **_noise_conditions()},
         h.unbiased,
+        coq="theorem_3_condition_1",
     ),
     Statement(
         "theorem-3-condition-2",
@@ -102,6 +106,7 @@ STATEMENTS = (
         cases.updates(exploratory=True, switching=True),
         _noise_conditions(),
         h.unbiased,
+        coq="theorem_3_condition_2",
     ),
     Statement(
         "theorem-4",
@@ -109,6 +114,7 @@ STATEMENTS = (
         cases.selection_tasks(bandit_share=0, context_share=1),
         _BLIND | {"Markov candidates": _candidates_markov},
         h.task_markov,
+        coq="theorem_4",
     ),
     Statement(
         "theorem-4-converse",
@@ -116,6 +122,7 @@ STATEMENTS = (
         cases.selection_tasks(bandit_share=0, context_share=3),
         {"always on offer": h.always_on_offer, "Markov task": h.task_markov},
         _candidates_markov,
+        coq="theorem_4_converse",
     ),
     Statement(
         "theorem-5",
@@ -125,6 +132,7 @@ STATEMENTS = (
         | {"context fixed": lambda c: h.context_fixed(c.ground, c.selection)}
         | _noise_conditions(apart=True),
         h.relevant_part_markov,
+        coq="theorem_5",
     ),
     Statement(
         "theorem-6",
@@ -134,6 +142,7 @@ STATEMENTS = (
         | _BANDIT
         | {"switches fixed": lambda c: h.context_fixed(c.ground, c.selection, offers_only=True)},
         h.task_markov,
+        coq="theorem_6",
     ),
     Statement(
         "switch-update",
@@ -146,6 +155,7 @@ STATEMENTS = (
         },
         h.switch_unbiased,
         _varies,
+        coq="switch_update_unbiased",
     ),
     Statement(
         "component-types",

@@ -1,6 +1,7 @@
 """Certificates for tests: honest ones from a chosen step, and forged ones."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -17,7 +18,8 @@ CASES = Path(__file__).parents[1] / "cases"
 COIN = "bernoulli(1/2)"
 
 needs_coq = pytest.mark.skipif(
-    not shutil.which("coqc"), reason="Coq is not installed (apt-get install coq)"
+    not shutil.which("coqc") and not os.environ.get("CI"),
+    reason="Coq is not installed (apt-get install coq)",
 )
 
 STEPS = {

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,7 @@ from absel_verify.certificates.process import model_process
 from absel_verify.certificates.recheck import recheck
 from absel_verify.files import shipped_folder
 from absel_verify.model.abstractions import abstraction_of
+from absel_verify.theory.statements import STATEMENTS
 from tests.certificates.making import COIN, bits, case, certificate, forged, needs_coq
 
 PROOFS = shipped_folder("proofs")
@@ -180,3 +182,12 @@ def test_the_manual_names_every_theorem_and_no_other():
     assert set(re.findall(r"^(?:Theorem|Corollary|Example) (\w+)", sources, re.M)) <= named
     in_coq = {name for name in named if not name.startswith("test_")} - {"make", "coqc"}
     assert in_coq <= set(re.findall(r"\w+", sources))
+
+
+def test_each_coq_name_in_the_statements_and_the_manual_is_declared():
+    root = Path(__file__).parents[2]
+    sources = "\n".join(path.read_text() for path in root.glob("proofs/*.v"))
+    declared = set(re.findall(r"^\s*[A-Z]\w+ (\w+)", sources, re.MULTILINE))
+    tables = re.findall(r"^\|.*", (root / "docs/proofs.md").read_text(), re.MULTILINE)
+    cited = set(re.findall(r"`(\w+)`", "\n".join(tables)))
+    assert {statement.coq for statement in STATEMENTS} - {None} <= cited <= declared

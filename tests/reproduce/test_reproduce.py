@@ -3,7 +3,8 @@ import math
 
 import pytest
 
-from absel_verify.regression.experiments import reproduce, reproduction
+from absel_verify import reproduce
+from absel_verify.regression.experiments import reproduction
 from absel_verify.regression.experiments.experiment import Estimate, ordering
 from absel_verify.regression.experiments.rover import EXTENDED_ROVER, ROVER
 from absel_verify.report.page import Figure

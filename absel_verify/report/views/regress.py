@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from absel_verify.report import phrases
 from absel_verify.report.page import (
+    TONE_OF_STATUS,
     Block,
     Case,
     Figure,
@@ -19,24 +20,24 @@ from absel_verify.report.page import (
 )
 from absel_verify.results import Document
 
-_TONES = {
-    "failed": Tone.BAD,
-    "vacuous": Tone.UNDECIDED,
-    "passed": Tone.GOOD,
-    "skipped": Tone.NEUTRAL,
-}
 _CURVES_A_FIGURE = 8
 
 
 def page(document: Document) -> Page:
     checks, premises = document["checks"], document["unmet_premises"]
-    cases = [Case(c["name"], _TONES[c["status"]], f"{c['status']}: {c['detail']}") for c in checks]
+    cases = [
+        Case(c["name"], TONE_OF_STATUS[c["status"]], f"{c['status']}: {c['detail']}")
+        for c in checks
+    ]
     cases += [Case("premises", Tone.UNDECIDED, premise) for premise in premises]
     counts = Counter(check["status"] for check in checks)
-    headline = ", ".join(f"{counts[status]} {status}" for status in _TONES if counts[status])
+    headline = ", ".join(
+        f"{counts[status]} {status}" for status in TONE_OF_STATUS if counts[status]
+    )
     failures_first = sorted(checks, key=lambda check: check["status"] != "failed")
     rows: list[Sequence[str | Mark]] = [
-        [c["name"], Mark(c["status"], _TONES[c["status"]]), c["detail"]] for c in failures_first
+        [c["name"], Mark(c["status"], TONE_OF_STATUS[c["status"]]), c["detail"]]
+        for c in failures_first
     ]
     blocks = [
         *(Paragraph(f"A premise fails: {premise}.") for premise in premises),

@@ -1,4 +1,0 @@
-.PHONY: check
-
-check:
-	sh check.sh
