@@ -111,7 +111,9 @@ class Belief:
         draws[_stamped(var, time)] = rule
         return _stamped(var, time)
 
-    def forecast(self, action: Value, outputs: Sequence[Expr]) -> Joint:
+    def forecast(
+        self, action: Value, outputs: Sequence[Expr], budget: Budget | None = None
+    ) -> Joint:
         """The joint law of expressions of the variables of the next step."""
         step, draws = self.filter.split.step, dict(self.draws)
         filled = self.current | {ACTION: Const(action)}
@@ -126,7 +128,7 @@ class Belief:
         evidence = {v: item for v, item in self.evidence.items() if self._cluster[v] in touched}
         self.filter.budget.spend()
         joint = Query(draws, [], wanted, evidence, max_rows=_MAX_ROWS).law(
-            checkpoint=self.filter.budget.spend
+            checkpoint=(budget or self.filter.budget).spend
         )
         mass = sum(joint.values(), ZERO)
         return {row: weight / mass for row, weight in joint.items()}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import random
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from absel_verify.analysis.belief import Belief, Filter
@@ -22,14 +23,16 @@ from absel_verify.analysis.witness import (
 from absel_verify.errors import InputError
 from absel_verify.model import operators as ops
 from absel_verify.model.evaluation import TooLarge
-from absel_verify.model.expression import ACTION, FALSE, Expr, Var, make, now
+from absel_verify.model.expression import ACTION, FALSE, Const, Expr, Var, make, now, substitute
 from absel_verify.model.model import END
 from absel_verify.model.numbers import ZERO, Probability, Value, probability
 from absel_verify.model.ranges import representatives
+from absel_verify.model.totals import intervals
 
 _MAX_OUTPUTS = 8
 _MAX_ACTIONS = 6
 _MAX_REMEMBERED = 2_000
+_WORK_ON_A_LOOK = 10_000
 
 
 class Comparer:
@@ -37,6 +40,7 @@ class Comparer:
         self.split, self._rng = split, rng
         self.filter = Filter(split, budget)
         self._beliefs: dict[Node, Belief] = {}
+        self._costly: Counter[object] = Counter()
         self.offers_are_hidden = not split.step[OFFER].expr.reads.isdisjoint(split.unseen_vars)
 
     def witness(self, first: Node, second: Node) -> Witness | None:
@@ -104,45 +108,97 @@ class Comparer:
         # The outputs that tell the two sampled states apart are the likeliest to tell the beliefs.
         outputs = sorted(self.outputs, key=lambda v: (not self._sources[v] & differing, v.kind))
         offered = model.offers(dict(zip(model.state_vars, nodes[0].state, strict=True)))
-        exprs = [self.split.step[var].expr for var in self._sources if var in self.split.step]
-        actions = list(representatives(exprs, ACTION, offered))
-        if len(actions) > _MAX_ACTIONS:
-            actions = [actions[0], *self._rng.sample(actions[1:], _MAX_ACTIONS - 1)]
-        for action in actions:
-            for found in self._differences(one, other, action, outputs[:_MAX_OUTPUTS]):
+        for action in self._actions_to_try(offered, nodes):
+            for found in self._differences((one, other), action, outputs[:_MAX_OUTPUTS]):
                 if found:
                     return found
         return None
 
+    def _actions_to_try(self, offered: Sequence[Value], nodes: Sequence[Node]) -> Sequence[Value]:
+        exprs = [self.split.step[var].expr for var in self._sources if var in self.split.step]
+        actions = representatives(exprs, ACTION, offered)
+        if len(actions) > _MAX_ACTIONS >= len(self.split.unseen):
+            # Which action matters can depend on what is unseen, as with the code of a lock.
+            known = (self.filter.certain(node.state).current for node in nodes)
+            hidden = [{var: one[var] for var in map(now, self.split.unseen)} for one in known]
+            together = make(ops.LIST, *exprs)
+            exprs = [substitute(together, values) for values in hidden]
+            actions = representatives(exprs, ACTION, offered)
+        if len(actions) > _MAX_ACTIONS:
+            return [actions[0], *self._rng.sample(actions[1:], _MAX_ACTIONS - 1)]
+        return actions
+
     def _differences(
-        self, one: Belief, other: Belief, action: Value, outputs: Sequence[Var]
+        self, beliefs: Sequence[Belief], action: Value, outputs: Sequence[Var]
     ) -> Iterator[Difference | None]:
         """One output at a time, which is cheap; then all of them together."""
+
+        def tried(look: Callable[..., Difference | None], *what: Expr) -> Difference | None:
+            # What proves costly gets twice the work half as often, so that it starves nothing.
+            tries = self._costly[look, what] + 1
+            work = (_WORK_ON_A_LOOK + 50 * len(self.split.step)) * (tries & -tries)
+            try:
+                return look(beliefs, action, self.filter.budget.part(work=work), *what)
+            except TooLarge:
+                self._costly[look, what] = tries
+                return None
+
         entries = [var for var in outputs if var.kind == "next"]
-        with_reward = any(var.kind == "term" for var in self.outputs)
-        for parts in [[entry] for entry in entries] or [[]] * (END in outputs):
-            yield self._law_difference(one, other, action, parts, FALSE)
-        if with_reward and len(self.split.terms) > _MAX_OUTPUTS:
-            terms = [var for var in self.outputs if var.kind == "term"]
-            if (gap := _mean(other, action, terms) - _mean(one, action, terms)) != 0:
-                first = _mean(one, action, self.split.terms)
-                yield Difference(action, {"mean_reward": True}, (first, first + gap))
-        if with_reward or len(entries) > 1:
-            reward = make(ops.ADD, *self.split.terms) if with_reward else FALSE
-            yield self._law_difference(one, other, action, entries, reward)
+        terms = [var for var in self.outputs if var.kind == "term"]
+        for entry in entries:
+            if len(self._sources[entry]) > _MAX_OUTPUTS and entry.name in self.split.derived:
+                yield tried(self._at_extremes, entry)
+            yield tried(self._law_difference, FALSE, entry)
+        if END in outputs and not entries:
+            yield tried(self._law_difference, FALSE)
+        if terms and len(self.split.terms) > _MAX_OUTPUTS:
+            yield tried(self._mean_difference, *terms)
+        if terms or len(entries) > 1:
+            reward = make(ops.ADD, *self.split.terms) if terms else FALSE
+            yield tried(self._law_difference, reward, *entries)
+
+    def _at_extremes(
+        self, beliefs: Sequence[Belief], action: Value, budget: Budget, entry: Var
+    ) -> Difference | None:
+        """A wide sum has a costly law, but a cheap chance of its largest or smallest value."""
+        expr = self.split.step[entry].expr
+        for bounds in intervals(self.split.step, [expr]) or ():
+            for extreme in (bounds.high, bounds.low):
+                event = [END, make(ops.EQUAL, expr, Const(extreme))]
+                chances = tuple(
+                    b.forecast(action, event, budget).get((0, 1), ZERO) for b in beliefs
+                )
+                if chances[0] != chances[1]:
+                    return Difference(action, {"state": {self._label(entry): extreme}}, chances)
+        return None
+
+    def _mean_difference(
+        self, beliefs: Sequence[Belief], action: Value, budget: Budget, *terms: Var
+    ) -> Difference | None:
+        """`terms` are those of the reward that depend on what is unseen."""
+
+        def mean(belief: Belief, of: Iterable[Var]) -> Probability:
+            laws = (belief.forecast(action, [term], budget) for term in of)
+            return sum((probability(row[0]) * p for law in laws for row, p in law.items()), ZERO)
+
+        first, second = (mean(belief, terms) for belief in beliefs)
+        if first == second:
+            return None
+        rest = mean(beliefs[0], set(self.split.terms).difference(terms))
+        return Difference(action, {"mean_reward": True}, (first + rest, second + rest))
 
     def _law_difference(
-        self, one: Belief, other: Belief, action: Value, entries: Sequence[Var], reward: Expr
+        self, beliefs: Sequence[Belief], action: Value, budget: Budget, reward: Expr, *entries: Var
     ) -> Difference | None:
         def law(belief: Belief) -> dict[tuple[Value, ...], Probability]:
             seen: dict[tuple[Value, ...], Probability] = {}
-            for row, chance in belief.forecast(action, [END, reward, *entries]).items():
+            for row, chance in belief.forecast(action, [END, reward, *entries], budget).items():
                 row = (*row[:2], *[None] * len(entries)) if row[0] else row
                 seen[row] = seen.get(row, ZERO) + chance
             return seen
 
-        labels = [self._label(var) for var in entries]
-        return law_difference(action, labels, law(one), law(other), with_reward=reward is not FALSE)
+        labels, (first, second) = [self._label(var) for var in entries], map(law, beliefs)
+        return law_difference(action, labels, first, second, with_reward=reward is not FALSE)
 
     def _label(self, entry: Var) -> str:
         if entry.name in self.split.derived:
@@ -161,8 +217,3 @@ class Comparer:
         # Only a witness about the offers can be shorter than one step.
         shortest = max(node.depth for node in nodes) <= (0 if self.offers_are_hidden else 1)
         return make_witness(list(abstraction.entries), list(map(path, nodes)), difference, shortest)
-
-
-def _mean(belief: Belief, action: Value, terms: Sequence[Var]) -> Probability:
-    laws = (belief.forecast(action, [term]) for term in terms)
-    return sum((probability(row[0]) * p for law in laws for row, p in law.items()), ZERO)

@@ -32,6 +32,13 @@ class Trace(NamedTuple):
     action: Value = None
     signal: int = 0
 
+    def line(self) -> list[Trace]:
+        """The traces from the start to this one."""
+        traces = [self]
+        while traces[-1].before is not None:
+            traces.append(traces[-1].before)
+        return traces[::-1]
+
 
 @dataclass(frozen=True)
 class Mismatch:

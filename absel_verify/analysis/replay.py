@@ -68,10 +68,7 @@ def _normalised(vector: Vector) -> Vector:
 
 
 def _replayed(observed: Observed, last: Trace) -> tuple[Path, Vector]:
-    traces = [last]
-    while traces[-1].before is not None:
-        traces.append(traces[-1].before)
-    first, *steps = reversed(traces)
+    first, *steps = last.line()
     [start] = observed.dynamics.starts()
     belief, unlimited = _normalised(by_label(observed, start)[first.label]), Budget()
     for step in steps:

@@ -17,6 +17,7 @@ from absel_verify.analysis.budget import Budget
 from absel_verify.analysis.comparison import Comparer
 from absel_verify.analysis.exploration import Node, Stepper, following, leading
 from absel_verify.analysis.groups import Split
+from absel_verify.analysis.guide import Guide
 from absel_verify.analysis.witness import Witness
 from absel_verify.model.evaluation import TooLarge
 from absel_verify.model.expression import ACTION, Var
@@ -30,6 +31,7 @@ _MAX_FOCUS = 24
 _MAX_MET = 100_000
 _SHARED_AMONG = 48
 _ROUNDS_TO_SHORTEN = 12
+_ROUNDS_UNGUIDED = 6
 
 
 class Hunt:
@@ -118,7 +120,7 @@ class Hunt:
         if is_new or self.rng.random() < 0.05:
             partners = others or ([] if is_new or self.ground else [alike[hidden]])
             partner = min(partners, key=lambda other: other.depth, default=node)
-            self._compare(partner, node)
+            self.compare(partner, node)
         if is_new and (len(alike) < 64 or hidden in alike):
             alike[hidden] = node
 
@@ -128,11 +130,13 @@ class Hunt:
         seen = dict(zip(self.split.model.state_vars, state, strict=True))
         return self.split.abstraction.view(seen)
 
-    def _compare(self, first: Node, second: Node) -> None:
+    def compare(self, first: Node, second: Node) -> None:
+        if self._view(first.state) != self._view(second.state):
+            return
         if self.ground:
             self.states_differ = first is not second and self.comparer.states_differ(first, second)
             return
-        if self.witness and first.depth >= self.witness.length:
+        if self.witness and max(first.depth, second.depth) >= self.witness.length:
             return
         if self._look_the_same(first, second) and not self.comparer.offers_are_hidden:
             return
@@ -162,12 +166,24 @@ class Search:
                     return
                 announce(f"searching for {len(pending)} witnesses, round {number + 1}")
                 for hunt in pending:
+                    if not hunt.done and hunt.rounds == _ROUNDS_UNGUIDED and not hunt.ground:
+                        self._follow_leads(hunt, budget)
                     if not hunt.done:
                         self._round(
                             hunt, pending if len(pending) <= _SHARED_AMONG else [hunt], budget
                         )
         except TooLarge:
             return
+
+    def _follow_leads(self, hunt: Hunt, budget: Budget) -> None:
+        for pair in Guide(hunt.split, self._stepper, hunt.rng, budget.part(share=0.5)).pairs():
+            hunt.comparer.filter.budget = budget
+            known = hunt.witness
+            hunt.compare(*pair)
+            if hunt.witness is not known:
+                return
+            for node in pair:
+                hunt.meet(node)
 
     def _round(self, hunt: Hunt, sharing: Sequence[Hunt], budget: Budget) -> None:
         def report(*nodes: Node | None) -> None:
@@ -212,6 +228,10 @@ class Search:
             report(moved, follower)
             if (leader := moved or follower) is None:
                 return
+        if not early and not hunt.done and not hunt.ground:
+            # A run may be able to start where the leader has got to, and so know less.
+            reached = dict(zip(stepper.model.state_vars, leader.state, strict=True))
+            hunt.compare(stepper.start(following(rng, reached, choose, ()))[0], leader)
 
     def _action(self, hunt: Hunt, node: Node, last: Value) -> Value:
         """Often the last one again, since hidden counters need runs of one action."""

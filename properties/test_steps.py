@@ -1,0 +1,75 @@
+"""Each cheap step by itself against the complete decision: it may pass on, but never contradict."""
+
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+
+from absel_verify.analysis import decision as deciding
+from absel_verify.analysis.belief import Belief
+from absel_verify.analysis.budget import Budget
+from absel_verify.analysis.decision import Decider, Decision
+from absel_verify.analysis.groups import Split
+from absel_verify.analysis.structure import Structure
+from absel_verify.model.abstractions import abstraction_of
+from absel_verify.results import plain
+from properties.oracle import replay_witness
+from properties.test_certificates import cases
+from tests.certificates.making import STEPS
+
+
+def decided(model, keep, step):
+    decider, decision = Decider(model), Decision(abstraction_of(model, keep))
+    if step in ("graph", "complete") or Split(decider.structure, decision.abstraction).unseen:
+        STEPS[step](decider, decision)
+    return decider, decision
+
+
+def held_against_the_complete_decision(step, examples):
+    """How often the step gave each verdict, by what the truth is."""
+    counts = Counter()
+
+    @settings(max_examples=examples, phases=["generate"], report_multiple_bugs=False)
+    @given(cases())
+    def agrees(case):
+        decider, decision = decided(*case, step)
+        truth = decided(*case, "complete")[1]
+        assert decision.verdict in ("unknown", truth.verdict)
+        if decision.verdict == "refuted":
+            replay_witness(*case, plain(decision.evidence))
+            assert (
+                not decision.evidence.shortest or decision.evidence.length == truth.evidence.length
+            )
+        elif decision.verdict == "proved":
+            assert decider.bisimulation(decision, Budget()) == truth.evidence.bisimulation
+        counts[decision.verdict.value, truth.verdict.value] += 1
+
+    agrees()
+    return counts
+
+
+@pytest.mark.parametrize("step", ["graph", "local", "invariant"])
+def test_no_proof_is_wrong(step):
+    counts = held_against_the_complete_decision(step, 500)
+    assert min(counts["proved", "proved"], counts["unknown", "refuted"]) >= 25, counts
+
+
+def test_every_witness_replays_and_the_search_misses_few():
+    counts = held_against_the_complete_decision("search", 500)
+    assert counts["refuted", "refuted"] >= max(25, 10 * counts["unknown", "refuted"]), counts
+
+
+@pytest.mark.parametrize(
+    ("step", "owner", "name", "bug"),
+    [
+        ("graph", Structure, "_starts_so", lambda self, name: True),
+        ("local", Split, "groups", property(lambda self, all=Split.groups.func: all(self)[:1])),
+        ("invariant", deciding, "clash", lambda *arguments: None),
+        ("search", Belief, "observe", lambda *arguments: None),
+    ],
+    ids=["noise may start anyhow", "one group is enough", "nothing clashes", "no evidence counts"],
+)
+def test_a_planted_bug_is_caught(monkeypatch, step, owner, name, bug):
+    monkeypatch.setattr(owner, name, bug)
+    with pytest.raises(AssertionError):
+        held_against_the_complete_decision(step, 3000)
