@@ -2,9 +2,79 @@
 
 from __future__ import annotations
 
+import json
+import tempfile
+from collections import Counter
+from typing import Any
+
+from absel_verify import InputError, load, recheck
+from absel_verify.importers.rddl import instance_numbers, repository_folders
+from benchmarks.record import table, time_command, write_report
+
 _OF_2011 = "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin"
 _OF_2014 = "AcademicAdvising Tamarisk Traffic TriangleTireworld Wildfire"
 DOMAINS = [
     *(f"{name}_MDP_ippc2011" for name in _OF_2011.split()),
     *(f"{name}_MDP_ippc2014" for name in _OF_2014.split()),
 ]
+TARGETS = {1: 0.95, 2: 0.9}
+
+
+def loading(domain: str) -> list[object]:
+    numbers, models, faults = instance_numbers(repository_folders()[domain]), [], []
+    for number in numbers:
+        try:
+            models.append(load(f"rddl:{domain}/{number}").summary)
+        except InputError as error:
+            faults.append(f"{number}: {error.cause}")
+    largest = f"{max((model.components for model in models), default=0):,}"
+    return [domain, f"{len(models)} of {len(numbers)}", largest, "".join(faults[:1]) or "–"]
+
+
+def deciding(source: str) -> dict[str, Any]:
+    """The whole command with its defaults, and then each certificate through the checker."""
+    with tempfile.TemporaryDirectory() as folder:
+        timing = time_command(
+            "check", source, "--leave-one-out", "--certificates", folder, "--json"
+        )
+        results, model = json.loads(timing.output)["abstractions"], load(source)
+        statuses = [recheck(model, r["certificate"]).status for r in results if r["certificate"]]
+    verdicts = Counter(result["markov"] for result in results)
+    return {
+        "Instance": source.removeprefix("rddl:"),
+        "Proved": verdicts["proved"],
+        "Refuted": verdicts["refuted"],
+        "Unknown": [result["name"] for result in results if result["markov"] == "unknown"],
+        "Rechecked": statuses.count("accepted"),
+        "Seconds": round(timing.seconds),
+    }
+
+
+def main() -> None:
+    summaries, rows = [], []
+    for number, target in TARGETS.items():
+        found = [deciding(f"rddl:{domain}/{number}") for domain in DOMAINS]
+        decided = sum(one["Proved"] + one["Refuted"] for one in found)
+        total = decided + sum(len(one["Unknown"]) for one in found)
+        summaries.append(
+            f"On instance {number}, {decided} of {total} verdicts are decided (the target is "
+            f"{target:.0%}), in at most {max(one['Seconds'] for one in found)} s an instance."
+        )
+        rows += [one | {"Unknown": ", ".join(one["Unknown"]) or "–"} for one in found]
+    of_2018 = [name for name in repository_folders() if name.endswith("ippc2018")]
+    columns = ["Domain", "Instances that load", "Most components", "The first that does not"]
+    write_report(
+        "competitions",
+        "The planning competitions",
+        " ".join(summaries),
+        table(list(rows[0]), [list(row.values()) for row in rows]),
+        "Each row is one run of `check rddl:… --leave-one-out --certificates …` with the default "
+        "budget, so its time includes mends and values. Rechecked counts the certificates that "
+        "`recheck` then accepts.",
+        "## What loads",
+        table(columns, map(loading, [*DOMAINS, *of_2018])),
+    )
+
+
+if __name__ == "__main__":
+    main()

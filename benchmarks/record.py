@@ -31,9 +31,11 @@ class Timing:
 def time_command(*arguments: object) -> Timing:
     """Run `absel-verify` once in a new process."""
     command = [sys.executable, "-m", "absel_verify", *map(str, arguments)]
+    # An installed package has its bytecode.
+    warm = {name: text for name, text in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, env=warm)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -21,13 +21,16 @@ from absel_verify.analysis.search import Hunt, Search
 from absel_verify.analysis.structure import Structure
 from absel_verify.analysis.witness import Witness
 from absel_verify.errors import InputError
+from absel_verify.model import operators as ops
 from absel_verify.model.evaluation import TooLarge
+from absel_verify.model.expression import Expr
 from absel_verify.model.model import Abstraction, Model
 from absel_verify.progress import announce
 
 Evidence = GraphProof | InvariantProof | LocalProof | complete.Closure | Witness
 
 _SMALL = 200_000  # transitions
+_LISTABLE = 4_000_000
 _QUICK_WORK = 20_000
 _MAX_REMEMBERED_DYNAMICS = 8
 
@@ -90,14 +93,16 @@ class Decider:
 
         each(self._by_graph, 1, math.inf)
         each(self._completely_if_small, 0.9, math.inf)
+        self._by_search(pending(), 2, budget.part(share=0.2))
         each(self._locally, 0.3, math.inf)
-        self._by_search(pending(), 12, budget.part(share=0.5))
+        self._by_search(pending(), 10, budget.part(share=0.5))
         each(self._by_invariant, 0.2, _QUICK_WORK)
         each(lambda d, b: self._locally(d, b, widenings=4), 0.2, math.inf)
         each(self._completely, 0.2, 5 * _QUICK_WORK)
         if quick:
             return decisions
-        self._by_search(pending(), 300, budget.part(share=0.2))
+        each(lambda d, b: self._completely_if_small(d, b, _LISTABLE), 0.8, math.inf)
+        self._by_search(pending(), 300, budget.part(share=0.15))
         each(self._by_invariant, 0.1, 25 * _QUICK_WORK)
         each(lambda d, b: self._locally(d, b, widenings=12, work=15 * _QUICK_WORK), 0.1, math.inf)
         each(self._completely, 0.85, math.inf)
@@ -160,22 +165,30 @@ class Decider:
     def observed(self, abstraction: Abstraction) -> Observed:
         return observed_through(self.dynamics(self.structure.live(abstraction.reads)), abstraction)
 
-    def _is_small(self, live: Sequence[str]) -> bool:
-        """Whether listing every transition is sure to be quick."""
+    def _is_small(self, live: Sequence[str], most: int = _SMALL) -> bool:
+        """Whether there are sure to be at most so many transitions."""
         model = self.structure.model
         size = len(model.actions) * math.prod(len(model.components[name].values) for name in live)
-        for var in self.structure.step_vars(live) if size <= _SMALL else ():
-            if (expr := model.step_network[var].expr).random:
-                size *= len(model.ranges.of(expr).values or range(_SMALL + 1))
-        return size <= _SMALL
+
+        def outcomes(expr: Expr) -> float:
+            if not expr.random:
+                return 1
+            if expr.op is ops.IF and not expr.args[0].random:
+                return max(map(outcomes, expr.args))
+            by_range = len(model.ranges.of(expr).values or ()) or math.inf
+            is_draw = expr.op and expr.op.draws
+            return by_range if is_draw else min(by_range, math.prod(map(outcomes, expr.args)))
+
+        step = self.structure.step_vars(live) if size <= most else ()
+        return size <= most / math.prod(outcomes(model.step_network[var].expr) for var in step)
 
     def _by_graph(self, decision: Decision, _: Budget) -> None:
         if proof := prove_by_graph(self.structure, decision.abstraction):
             decision.method, decision.evidence = "graph", proof
 
-    def _completely_if_small(self, decision: Decision, budget: Budget) -> None:
-        if self._is_small(self.structure.live(decision.abstraction.reads)):
-            self._completely(decision, budget.part(work=10 * _SMALL))
+    def _completely_if_small(self, decision: Decision, budget: Budget, most: int = _SMALL) -> None:
+        if self._is_small(self.structure.live(decision.abstraction.reads), most):
+            self._completely(decision, budget.part(work=10 * most))
 
     def _completely(self, decision: Decision, budget: Budget) -> None:
         budget.spend()

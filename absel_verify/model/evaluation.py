@@ -5,6 +5,7 @@ A branch that is not taken is not evaluated, so `a / b if b else 0` is valid.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -58,17 +59,26 @@ def law(expr: Expr, env: Environment) -> Law:
     op, args = expr.op, expr.args
     if op is None or not expr.random:
         return {value(expr, env): ONE}
+    if op is ops.IF and not args[0].random:
+        return law(args[1 if ops.number(value(args[0], env)) else 2], env)
     if op is ops.IF:
         return _mixture(
             (law(args[1 if ops.number(condition) else 2], env), chance)
             for condition, chance in law(args[0], env).items()
         )
     if op is ops.INDEX and args[0].op is ops.LIST:
+        if not args[1].random:
+            return law(_item(args[0], value(args[1], env)), env)
         return _mixture(
             (law(_item(args[0], index), env), chance) for index, chance in law(args[1], env).items()
         )
     if op is ops.ANY or op is ops.ALL:
         return _short_circuit(args, env, decisive=int(op is ops.ANY))
+    drawn = [k for k, arg in enumerate(args) if arg.random]
+    if not drawn:
+        return op.apply(*[value(arg, env) for arg in args]) if expr.reads else dict(_fixed(expr))
+    if len(drawn) == 1 and not op.draws:
+        return _mapped(op, args, drawn[0], env)
     laws = [law(arg, env) for arg in args]
     if not op.associative:
         return _combined(op, laws)
@@ -76,6 +86,22 @@ def law(expr: Expr, env: Environment) -> Law:
     for following in laws[1:]:
         result = _combined(op, [result, following])
     return result
+
+
+@functools.lru_cache(maxsize=256)
+def _fixed(draw: Expr) -> Law:
+    assert draw.op is not None
+    return draw.op.apply(*[value(arg, {}) for arg in draw.args])
+
+
+def _mapped(op: ops.Operator, args: Sequence[Expr], drawn: int, env: Environment) -> Law:
+    """The commonest case, and much quicker than the general one: only one argument draws."""
+    values = [None if k == drawn else value(arg, env) for k, arg in enumerate(args)]
+    mapped: Law = {}
+    for values[drawn], chance in law(args[drawn], env).items():
+        result = op.apply(*values)
+        mapped[result] = mapped[result] + chance if result in mapped else chance
+    return mapped
 
 
 def _item(items: Expr, index: Value) -> Expr:

@@ -32,6 +32,8 @@ def is_number(value: Value) -> bool:
 
 def tidy(number: Number) -> Number:
     """A whole number as an `int`, refusing one that has outgrown the limit."""
+    if type(number) is int and number.bit_length() <= MAX_NUMBER_BITS:
+        return number
     if max(number.numerator.bit_length(), number.denominator.bit_length()) > MAX_NUMBER_BITS:
         raise too_many_bits()
     return number.numerator if number.denominator == 1 else number
