@@ -98,7 +98,8 @@ def _mapped(op: ops.Operator, args: Sequence[Expr], drawn: int, env: Environment
     """The commonest case, and much quicker than the general one: only one argument draws."""
     values = [None if k == drawn else value(arg, env) for k, arg in enumerate(args)]
     mapped: Law = {}
-    for values[drawn], chance in law(args[drawn], env).items():
+    for outcome, chance in law(args[drawn], env).items():
+        values[drawn] = outcome
         result = op.apply(*values)
         mapped[result] = mapped[result] + chance if result in mapped else chance
     return mapped

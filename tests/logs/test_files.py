@@ -1,0 +1,95 @@
+"""A log as people save it gives the clean result, or a message that names the cause."""
+
+import numpy as np
+import pytest
+
+from absel_verify import audit, simulate
+
+CLEAN = simulate("inventory", 2400, seed=0)
+
+
+def outcome(source, **options):
+    [result] = audit(source, "stock", **options).abstractions
+    return result.p_value, result.effect, result.coverage
+
+
+def text(frame=CLEAN, **options):
+    return frame.to_csv(index=False, lineterminator="\n", **options)
+
+
+def interleaved():
+    return CLEAN.sort_values(["step", "episode"])
+
+
+SAVED = {
+    "tabs": lambda: text(sep="\t"),
+    "semicolons and decimal commas": lambda: text(sep=";", decimal=","),
+    "a byte-order mark and Windows line ends": lambda: "\ufeff" + text().replace("\n", "\r\n"),
+    "header case and spaces": lambda: text(CLEAN.rename(columns=lambda n: f" {n.title()} ")),
+    "empty rows": lambda: text().replace("\n5,", "\n\n,,,,,,,,\n5,"),
+    "a title": lambda: "Shop log, spring\n\n" + text(),
+    "a pandas index": CLEAN.to_csv,
+    "yes and no": lambda: text().replace("True", "yes").replace("False", "No"),
+    "ones and zeros": lambda: text().replace("True", "1").replace("False", "0"),
+    "words": lambda: text(CLEAN.assign(season=CLEAN.season.map({0: "low", 1: "high"}))),
+    "interleaved episodes": lambda: text(interleaved()),
+    "interleaved, without steps": lambda: text(interleaved().drop(columns="step")),
+    "shuffled rows": lambda: text(CLEAN.sample(frac=1, random_state=0)),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_the_clean_result(tmp_path, form):
+    (tmp_path / "log.csv").write_bytes(SAVED[form]().encode())
+    assert outcome(tmp_path / "log.csv") == outcome(CLEAN)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet"])
+def test_simulate_writes_what_audit_reads(cli, tmp_path, suffix):
+    cli("simulate", "inventory", "--steps", 2400, "--out", tmp_path / f"log.{suffix}")
+    assert outcome(tmp_path / f"log.{suffix}") == outcome(CLEAN)
+
+
+def test_columns_can_be_named():
+    renamed = CLEAN.rename(columns={"action": "order", "episode": "week"})
+    assert outcome(renamed, columns={"action": "order", "episode": "week"}) == outcome(CLEAN)
+
+
+def test_missing_cells_and_gaps_are_counted():
+    holed = CLEAN.assign(stock=CLEAN.stock.where(~CLEAN.index.isin([3, 40, 41]))).drop([100, 200])
+    log = audit(holed, "stock").log
+    assert (log.rows, log.missing_cells, log.gaps) == (2398, 3, 2)
+
+
+def test_a_gap_breaks_the_history():
+    """Rows on either side of a gap would show a second step of the counter."""
+    steps = np.arange(9000)
+    steps = steps[steps % 9 != 4]
+    log = CLEAN.iloc[:0, :0].assign(step=steps, stock=steps % 3, action=0, reward=0)
+    assert audit(log).abstractions[0].markov == "not_rejected"
+    assert audit(log.drop(columns="step"), depth=8).abstractions[0].markov == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (lambda: text().replace("reward", "rewrad"), "Did you mean 'rewrad'"),
+        (lambda: text().replace("stock", "stocks"), "Did you mean 'stocks'"),
+        (lambda: text().replace("episode", "epsiode"), "Did you mean 'episode'"),
+        (
+            lambda: text().replace("True", "perhaps", 1),
+            "log.csv:13: 'perhaps' in column 'truncated'",
+        ),
+        (lambda: text(CLEAN.iloc[[0, 1, 1, 2]]), "log.csv:4: step 1 comes twice"),
+        (
+            lambda: text(CLEAN.drop(columns="episode").sample(frac=1, random_state=0)),
+            "episode column",
+        ),
+        (lambda: text(CLEAN.iloc[:0]), "no rows"),
+    ],
+)
+def test_a_fault_is_named(cli, tmp_path, content, message):
+    (tmp_path / "log.csv").write_text(content())
+    run = cli("audit", tmp_path / "log.csv", "--keep", "stock")
+    assert run.status == 2
+    assert message in run.err
