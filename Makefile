@@ -19,6 +19,7 @@ proofs: .venv/installed-dev
 	$(BIN)/python -m tests.certificates.through_coq
 
 reports: .venv/installed-dev
+	$(BIN)/pip install -q "stormpy>=2,<3"
 	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:

@@ -69,10 +69,12 @@ class Ground:
         return witness_of(observed, found, list(abstraction.entries))
 
     def clash(self, pairs: Iterable[tuple[int, object, object]]) -> str | None:
-        """Of (state, key, value) triples, two states with one key and different values."""
+        """Of (state, key, value) triples, the states with one key and different values."""
         first: dict[object, tuple[int, object]] = {}
         for state, key, value in pairs:
             earlier, expected = first.setdefault(key, (state, value))
+            if expected != value and earlier == state:
+                return f"({self.shown(state)})"
             if expected != value:
                 return f"({self.shown(earlier)}) and ({self.shown(state)})"
         return None

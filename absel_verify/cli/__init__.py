@@ -6,6 +6,7 @@ Those modules import their work inside that function, so that start-up stays fas
 from __future__ import annotations
 
 import importlib
+import io
 import sys
 from typing import Annotated
 
@@ -58,6 +59,8 @@ for _name in COMMANDS:
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line and exit with its status."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal can show ✓
     try:
         with showing_progress():
             app(arguments, prog_name="absel-verify", obj=arguments)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ from absel_verify.results import listed
 
 _FLAGS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), 1)
 _FLAGS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), 0)
+_MOST_COMPARED = 1000
 _OTHER_NAMES = {
     "episode": ("ep", "episode_id", "eps_id", "trajectory", "trajectory_id", "session_id"),
     "step": ("t", "timestep", "time_step", "step_id"),
@@ -204,4 +206,15 @@ def _notes(table: Table, found: Mapping[str, str], features: list[str]) -> tuple
         column = table.columns[name]
         if is_words(column) and len(words := column.categories.intersection(NO_VALUE)):
             notes.append(f"'{words[0]}' in column '{name}' was read as a word, not as missing.")
+        if is_words(column) and (twins := _look_alikes(column.categories[:_MOST_COMPARED])):
+            notes.append(f"'{twins[0]}' and '{twins[1]}' in column '{name}' count as two values.")
     return tuple(notes)
+
+
+def _look_alikes(words: Iterable[object]) -> tuple[str, str] | None:
+    first: dict[str, str] = {}
+    for word in map(str, words):
+        earlier = first.setdefault(unicodedata.normalize("NFKC", word).casefold().rstrip("."), word)
+        if earlier != word:
+            return earlier, word
+    return None

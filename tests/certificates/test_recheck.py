@@ -193,3 +193,10 @@ def test_the_checker_loads_none_of_the_search():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "absel_verify.certificates.regions" in loaded
     assert not [name for name in loaded if name.startswith("absel_verify.analysis")]
+
+
+def test_stored_certificates_of_every_kind_are_still_accepted():
+    paths = (CASES.parent / "stored").glob("certificates-*/*.json")
+    results = [recheck(case(path.stem), path) for path in paths]
+    assert {(result.status, result.same_model) for result in results} == {("accepted", True)}
+    assert len({result.evidence for result in results}) == 6

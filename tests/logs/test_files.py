@@ -93,3 +93,8 @@ def test_a_fault_is_named(cli, tmp_path, content, message):
     run = cli("audit", tmp_path / "log.csv", "--keep", "stock")
     assert run.status == 2
     assert message in run.err
+
+
+def test_words_that_differ_only_in_case_are_pointed_out():
+    log = CLEAN.assign(season=["Low", *CLEAN.season.map({0: "low", 1: "high"})[1:]])
+    assert "'Low' and 'low' in column 'season' count as two values." in audit(log).log.notes

@@ -1,0 +1,64 @@
+"""`report`, on fresh results and on those that a release stored."""
+
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from absel_verify.report.views import KINDS
+
+STORED = sorted((Path(__file__).parent.parent / "stored").glob("format-*/*.json"))
+
+
+@pytest.fixture
+def saved(cli, tmp_path):
+    def save(*arguments):
+        (path := tmp_path / f"{arguments[0]}.json").write_text(cli(*arguments, "--json").out)
+        return path
+
+    return save
+
+
+def test_a_saved_result_reads_as_the_fresh_one_does(cli, saved):
+    fresh, merged = cli("check", "inventory"), cli("report", saved("check", "inventory"))
+    assert (merged.status, merged.out) == (1, fresh.out)
+
+
+def test_merged_results_can_be_merged_again(cli, saved, tmp_path):
+    both = saved("report", saved("classify", "figure-1"), saved("check", "inventory"))
+    run = cli("report", both, saved("suggest", "figure-1"), "--junit", tmp_path / "all.xml")
+    assert run.status == 1
+    titles = [suite.get("name") for suite in ElementTree.parse(tmp_path / "all.xml").getroot()]
+    assert [title.split()[0] for title in titles] == ["Components", "Abstractions", "Suggestions"]
+
+
+def test_there_is_a_stored_result_of_each_kind():
+    assert {json.loads(path.read_text())["kind"] for path in STORED} == set(KINDS)
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_result_opens_whole(cli, path, tmp_path):
+    run = cli("report", path, "--json", "--html", tmp_path / "page.html")
+    assert run.json["results"] == [json.loads(path.read_text())]
+    assert 'class="decision' in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "not valid JSON"),
+        (lambda text: "[1, 2]", "not a saved result"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "format 2"),
+        (lambda text: text.replace('"abstractions"', '"other"'), "damaged"),
+        (lambda text: text.replace('"refuted"', '"maybe"'), "damaged"),
+    ],
+)
+def test_a_damaged_result_is_bad_input(cli, saved, damage, message):
+    path = saved("check", "inventory")
+    path.write_text(damage(path.read_text()))
+    run = cli("report", path)
+    assert run.status == 2
+    assert message in run.err
+    assert "check.json" in run.err
