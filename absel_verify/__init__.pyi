@@ -12,10 +12,10 @@ from .analysis.witness import Witness as Witness
 from .certificates.recheck import RecheckResult as RecheckResult
 from .certificates.recheck import recheck as recheck
 from .errors import InputError as InputError
-from .importers.environment import to_gymnasium as to_gymnasium
+from .exporters.gymnasium import to_gymnasium as to_gymnasium
+from .exporters.pgmpy import to_pgmpy as to_pgmpy
 from .importers.gymnasium import from_gymnasium as from_gymnasium
 from .importers.pgmpy import from_pgmpy as from_pgmpy
-from .importers.pgmpy_export import to_pgmpy as to_pgmpy
 from .logs.audit import AuditResult as AuditResult
 from .logs.audit import audit as audit
 from .logs.fit import FitResult as FitResult

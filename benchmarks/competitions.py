@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import tempfile
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from absel_verify import InputError, load, recheck
-from absel_verify.importers.rddl import instance_numbers, repository_folders
+from absel_verify.importers.rddl import repository_folders
 from benchmarks.record import table, time_command, write_report
 
 _OF_2011 = "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin"
@@ -20,15 +21,16 @@ DOMAINS = [
 TARGETS = {1: 0.95, 2: 0.9}
 
 
-def loading(domain: str) -> list[object]:
-    numbers, models, faults = instance_numbers(repository_folders()[domain]), [], []
-    for number in numbers:
+def loading(domain: str, folder: Path) -> list[object]:
+    models, faults = [], []
+    instances = {int(p.stem.removeprefix("instance")): p for p in folder.rglob("instance*.rddl")}
+    for number, path in sorted(instances.items()):
         try:
-            models.append(load(f"rddl:{domain}/{number}").summary)
+            models.append(load(path.with_name("domain.rddl"), instance=path).summary)
         except InputError as error:
             faults.append(f"{number}: {error.cause}")
     largest = f"{max((model.components for model in models), default=0):,}"
-    return [domain, f"{len(models)} of {len(numbers)}", largest, "".join(faults[:1]) or "–"]
+    return [domain, f"{len(models)} of {len(instances)}", largest, "".join(faults[:1]) or "–"]
 
 
 def deciding(source: str) -> dict[str, Any]:
@@ -61,7 +63,11 @@ def main() -> None:
             f"{target:.0%}), in at most {max(one['Seconds'] for one in found)} s an instance."
         )
         rows += [one | {"Unknown": ", ".join(one["Unknown"]) or "–"} for one in found]
-    of_2018 = [name for name in repository_folders() if name.endswith("ippc2018")]
+    known = repository_folders()
+    folders = {name: known[name] for name in DOMAINS}
+    # One of these has a domain file for each instance, and so no name in the repository.
+    of_2018 = sorted(known["PushYourLuck_ippc2018"].parent.glob("[A-Z]*"))
+    folders |= {f"{folder.name} (2018)": folder for folder in of_2018}
     columns = ["Domain", "Instances that load", "Most components", "The first that does not"]
     write_report(
         "competitions",
@@ -72,7 +78,7 @@ def main() -> None:
         "budget, so its time includes mends and values. Rechecked counts the certificates that "
         "`recheck` then accepts.",
         "## What loads",
-        table(columns, map(loading, [*DOMAINS, *of_2018])),
+        table(columns, map(loading, folders, folders.values())),
     )
 
 

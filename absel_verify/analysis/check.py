@@ -115,7 +115,7 @@ def check(
 def _certified(
     assessor: Assessor, results: Sequence[AbstractionResult], folder: PathLike
 ) -> list[AbstractionResult]:
-    from absel_verify.certificates.writer import write_certificates
+    from absel_verify.analysis.certifying import write_certificates
 
     decisions = [result._decision for result in results]
     paths = write_certificates(assessor.model, assessor.decider, decisions, folder)

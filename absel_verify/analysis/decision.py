@@ -175,7 +175,7 @@ class Decider:
                 return 1
             if expr.op is ops.IF and not expr.args[0].random:
                 return max(map(outcomes, expr.args))
-            by_range = len(model.ranges.of(expr).values or ()) or math.inf
+            by_range = float(len(model.ranges.of(expr).values or ()) or math.inf)
             is_draw = expr.op and expr.op.draws
             return by_range if is_draw else min(by_range, math.prod(map(outcomes, expr.args)))
 

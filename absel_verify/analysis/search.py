@@ -3,8 +3,8 @@
 Both histories must end in the same abstract state, so runs are made in pairs: a leader, and a
 follower that differs in one draw, one action or where it starts, and from then on copies the
 leader wherever it can. Runs start from states that showed something new near the unseen
-components. All abstractions share all runs. Sampling only proposes histories: whether two of them
-forecast differently is worked out exactly.
+components, and now and then follow a `Guide`. All abstractions share all runs. Sampling only
+proposes histories: whether two of them forecast differently is worked out exactly.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _MAX_FOCUS = 24
 _MAX_MET = 100_000
 _SHARED_AMONG = 48
 _ROUNDS_TO_SHORTEN = 12
-_ROUNDS_UNGUIDED = 6
+_GUIDED_ROUNDS = (6, 60, 600)
 
 
 class Hunt:
@@ -164,9 +164,9 @@ class Search:
                 pending = [hunt for hunt in hunts if not hunt.done]
                 if not pending:
                     return
-                announce(f"searching for {len(pending)} witnesses, round {number + 1}")
+                announce(f"searching for witnesses: round {number + 1}, {len(pending)} to go")
                 for hunt in pending:
-                    if not hunt.done and hunt.rounds == _ROUNDS_UNGUIDED and not hunt.ground:
+                    if not hunt.done and hunt.rounds in _GUIDED_ROUNDS and not hunt.ground:
                         self._follow_leads(hunt, budget)
                     if not hunt.done:
                         self._round(

@@ -1,4 +1,4 @@
-"""Certificates for verdicts, the checker that reads them, and the export to Coq.
+"""The format of certificates, the checker that reads them, and the export to Coq.
 
-Only `writer` knows the search code. The rest works out again, from the model, all that it needs.
+Nothing here imports the search code: the checker works out all that it needs from the model.
 """

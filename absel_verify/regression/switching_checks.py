@@ -13,7 +13,6 @@ from absel_verify.learners.switching import Scheme, SwitchingLearner
 from absel_verify.model.builder import build_model
 from absel_verify.model.model import Model
 from absel_verify.model.selection import selection_of
-from absel_verify.progress import announce
 from absel_verify.results import Check
 
 _EXACT = 1e-9
@@ -225,12 +224,6 @@ def switching_check(name: str, seed: int = 0) -> Check:
     how = "sampled, with false alarms below 1e-6" if sampled else "exact"
     worst = max(learned, key=lambda one: one.miss)
     return Check(name, "passed", len(learned), f"{_in_words(worst)} ({how})")
-
-
-def switching_checks(seed: int = 0) -> list[Check]:
-    """All checks of the switching learners."""
-    announce("checking the switching learners")
-    return [switching_check(name, seed) for name in PROBES]
 
 
 def _in_words(one: Learned) -> str:

@@ -9,9 +9,9 @@ import pytest
 
 from absel_verify import build_model, load
 from absel_verify.analysis.budget import Budget
+from absel_verify.analysis.certifying import Certifier
 from absel_verify.analysis.decision import Decider, Decision
 from absel_verify.certificates.format import abstraction_json
-from absel_verify.certificates.writer import Certifier
 from absel_verify.model.abstractions import abstraction_of
 
 CASES = Path(__file__).parents[1] / "cases"

@@ -9,11 +9,11 @@ import pytest
 
 from absel_verify import InputError, build_model, bundled_models, load
 from absel_verify.analysis.budget import Budget
+from absel_verify.analysis.certifying import write_certificates
 from absel_verify.analysis.check import candidates_of
 from absel_verify.analysis.decision import Decider, Decision
 from absel_verify.certificates import graph
 from absel_verify.certificates.recheck import recheck
-from absel_verify.certificates.writer import write_certificates
 from tests.certificates.making import CASES, COIN, bits, case, certificate
 
 EXPECTED = json.loads((CASES / "expected.json").read_text())

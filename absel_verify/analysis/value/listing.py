@@ -142,7 +142,7 @@ class _Lister:
             batch_size = max(
                 1, min(8 * done + 64, _TRANSITIONS_A_BATCH * done // (transitions + 1))
             )
-            announce(f"listed {done:,} states for the value")
+            announce(f"listing states for the value: {done:,}")
 
     def _add_every_node(self) -> None:
         """A long, thin model is quicker to list whole than level by level."""

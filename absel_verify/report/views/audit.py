@@ -169,9 +169,9 @@ def _values(values: dict[str, Any]) -> str:
     return ", ".join(
         ("the episode ends" if value else "the episode goes on")
         if isinstance(value, bool)
-        else f"{name} = {value:.6g}"
+        else f"{name}={value:.6g}"
         if isinstance(value, float)
-        else f"{name} = {value}"
+        else f"{name}={value}"
         for name, value in values.items()
     )
 

@@ -27,7 +27,7 @@ def page(document: Document) -> Page:
                 results is front
             )
             blocks += [
-                Paragraph(f"{result['name']}: {line}")
+                Paragraph(f"{result['name']}: {line[0].lower()}{line[1:]}")
                 for result in results
                 for line in abstraction_text.advice(result)
             ]

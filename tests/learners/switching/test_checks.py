@@ -1,12 +1,12 @@
 import pytest
 
-from absel_verify.regression.switching_checks import PROBES, switching_check, switching_checks
+from absel_verify.regression.switching_checks import PROBES, switching_check
 from benchmarks.switching_bugs import BUGS, uncompiled
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_the_sound_learners_pass(seed):
-    assert [check.status for check in switching_checks(seed)] == ["passed"] * len(PROBES)
+    assert [switching_check(name, seed).status for name in PROBES] == ["passed"] * len(PROBES)
 
 
 def test_the_uncompiled_kernel_is_the_same_learner():
