@@ -1,1 +1,1 @@
-"""Exchanging models with pgmpy, Gymnasium and RDDL."""
+"""Models from pgmpy, Gymnasium and RDDL."""

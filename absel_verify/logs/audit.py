@@ -217,10 +217,10 @@ def _test(trace: Trace, alpha: float, depth: int, rng: np.random.Generator) -> t
     if chance > alpha:
         return chance, effect_of(cells, questions[0], alpha), questions[0], ()
     clear = min(found[0].log_e, math.log(len(questions) / alpha))
-    rivals = [one.question for one in found[:_EFFECTS_COMPARED] if one.log_e >= clear]
-    largest = max(rivals, key=lambda question: effect_of(sample, question, alpha).low)
-    effect = effect_of(cells, largest, alpha, chosen_from=len(questions))
-    return chance, effect, largest, telling_contexts(trace, found[0])
+    rivals = [one for one in found[:_EFFECTS_COMPARED] if one.log_e >= clear]
+    largest = max(rivals, key=lambda one: effect_of(sample, one.question, alpha).low)
+    effect = effect_of(cells, largest.question, alpha, chosen_from=len(questions))
+    return chance, effect, largest.question, telling_contexts(trace, largest)
 
 
 def _judged(
