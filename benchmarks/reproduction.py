@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 
 from absel_verify.files import write_text
@@ -28,11 +27,7 @@ def section(block: Block) -> str:
     return block.text
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bandits", action="store_true", help="the bandits instead of the rover")
-    bandits = parser.parse_args().bandits
-    time_command("reproduce", "bandits", "--runs", 1)  # fills Numba's cache
+def record(*, bandits: bool) -> None:
     sections, timings = [], {}
     for name in ["bandits"] if bandits else ["rover", "rover-extended"]:
         timings[name] = time_command("reproduce", name, "--workers", 2, "--json")
@@ -54,6 +49,12 @@ def main() -> None:
             ],
         ),
     )
+
+
+def main() -> None:
+    time_command("reproduce", "bandits", "--runs", 1)  # fills Numba's cache
+    record(bandits=True)
+    record(bandits=False)
 
 
 if __name__ == "__main__":
