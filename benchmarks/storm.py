@@ -88,7 +88,7 @@ def main() -> None:
             pair.append(decide(question))
             seconds.append(time.perf_counter() - began)
         answers.append(tuple(pair))
-        times = [f"{seconds[0]:.3f}", f"{seconds[1]:.2f}", f"{seconds[1] / seconds[0]:,.0f}"]
+        times = [f"{seconds[0]:.3f}", f"{seconds[1]:.2f}", f"{seconds[1] / seconds[0]:,.1f}"]
         rows.append([question.machines, question.kept, *times])
     write_report(
         "storm",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from absel_verify.delimited import find_column
 from absel_verify.errors import InputError, Place
@@ -27,6 +28,9 @@ from absel_verify.progress import announce
 from absel_verify.results import Result
 
 _EFFECTS_COMPARED = 8
+# Each thread holds several arrays as long as the log, so more would cost too much memory.
+_THREADS = 2
+_ROWS_WORTH_THREADS = 20_000
 
 
 @dataclass(frozen=True)
@@ -118,10 +122,13 @@ def audit(
         log, model = read_log(source, columns, ignore), None
     coding = Coding(log, bins)
     chosen = _chosen(log, model, _specs(keep, drop, abstractions), leave_one_out)
-    found = []
-    for k, abstraction in enumerate(chosen):
-        announce(f"abstraction {k + 1} of {len(chosen)}: {abstraction.name}")
-        found.append(_examined(coding, abstraction, alpha, depth, np.random.default_rng(seed)))
+    threads = _THREADS if coding.rows >= _ROWS_WORTH_THREADS else 1
+    found: list[AuditedAbstraction] = []
+    for result in Parallel(threads, backend="threading", return_as="generator")(
+        delayed(_examined)(coding, one, alpha, depth, np.random.default_rng(seed)) for one in chosen
+    ):
+        found.append(result)
+        announce(f"{len(found)} of {len(chosen)} abstractions tested")
     adjusted = holm([result.p_value for result in found])
     return AuditResult(
         log.summary,

@@ -91,7 +91,9 @@ class Cells:
     @cached_property
     def _in_time(self) -> tuple[Array, Array]:
         """The places of the rows in time order, and the cell of each."""
-        order = np.argsort(self.rows, kind="stable").astype(np.int32)
+        places = np.full(len(self.age), MISSING, np.int32)
+        places[self.rows] = np.arange(len(self.rows), dtype=np.int32)
+        order = places[places >= 0]
         sizes = np.diff(self.bounds)
         return order, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)[order]
 

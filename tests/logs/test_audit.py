@@ -140,3 +140,11 @@ def test_a_simulation_follows_its_seed_and_the_offers():
     assert not log.equals(simulate("inventory", 2400, seed=4))
     assert (log.stock + log.action).max() == 4
     assert (log.episode.nunique(), log.truncated.sum()) == (200, 200)
+
+
+def test_an_abstraction_gets_the_same_result_beside_others(leaky):
+    keeps = ["x", "memory", "x,idle"]
+    together = audit(leaky, abstractions=keeps).abstractions
+    assert [(r.p_value, r.effect, r.worth_adding) for r in together] == [
+        (r.p_value, r.effect, r.worth_adding) for r in (only(leaky, keep) for keep in keeps)
+    ]
