@@ -26,7 +26,7 @@ def is_simulator(source: Any) -> bool:
     text = os.fspath(source)
     if text.lower().endswith((".yaml", ".yml", ".json", ".rddl")):
         return True
-    named = text in bundled_models() or re.fullmatch(r"(gym|rddl):.+|[\w.-]+:\w+", text)
+    named = text in bundled_models() or re.fullmatch(r"(gym|rddl|select):.+|[\w.-]+:\w+", text)
     return bool(named) and not os.path.isfile(text)
 
 

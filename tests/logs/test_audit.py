@@ -148,3 +148,7 @@ def test_an_abstraction_gets_the_same_result_beside_others(leaky):
     assert [(r.p_value, r.effect, r.worth_adding) for r in together] == [
         (r.p_value, r.effect, r.worth_adding) for r in (only(leaky, keep) for keep in keeps)
     ]
+
+
+def test_a_selection_task_is_a_simulator_too():
+    assert only("select:two-arm-bandit", steps=3000).markov == "not_rejected"
