@@ -76,8 +76,23 @@ class Oracle:
             for action in offered
         }
 
-    def shortest_mismatch(self, max_beliefs=400):
-        """The length of a shortest refutation or None, and up to which length all was tried."""
+    def _part(self, view, relevant):
+        if view is None or relevant is None:
+            return view
+        return tuple(dict(zip(self.abstraction.entries, view, strict=True))[k] for k in relevant)
+
+    def _marginals(self, forecasts, relevant):
+        chances = defaultdict(int)
+        for action, law in forecasts.items():
+            for (reward, seen), chance in law.items():
+                chances[action, reward, self._part(seen, relevant)] += chance
+        return chances
+
+    def shortest_mismatch(self, max_beliefs=400, relevant=None):
+        """The length of a shortest refutation or None, and up to which length all was tried.
+
+        With `relevant` entries, the claim is Definition 9: they alone fix their own forecasts.
+        """
         level, table, met, length = list(self.first_beliefs().items()), {}, set(), 0
         while level and len(met) <= max_beliefs:
             following = []
@@ -86,7 +101,10 @@ class Oracle:
                     continue
                 met.add(key)
                 forecasts = self.forecasts(belief)
-                if forecasts is None or table.setdefault(view, forecasts) != forecasts:
+                if forecasts is None:
+                    return length, length
+                marginals = self._marginals(forecasts, relevant)
+                if table.setdefault(self._part(view, relevant), marginals) != marginals:
                     return length, length
                 following += [
                     (seen, _normalised(part))

@@ -1,0 +1,66 @@
+"""What `theorems` says of a selection task, against a brute-force walk over histories."""
+
+import itertools
+
+import pytest
+from hypothesis import strategies as st
+
+from absel_verify import build_model, selection_task, theorems
+from absel_verify.analysis.decision import Decision
+from absel_verify.model.selection_task import TASK_ABSTRACTION
+from absel_verify.strategies import models, selections
+from absel_verify.theory import solution
+from absel_verify.theory.coverage import Coverage
+from absel_verify.theory.relevant import Forecasts
+from properties.oracle import Oracle
+from properties.test_certificates import counted
+
+
+@st.composite
+def with_selection(draw):
+    model = draw(models())
+    setup = draw(selections(model, nested=draw(st.booleans()), contexts=draw(st.booleans())))
+    return build_model(**model.description, selection=setup)
+
+
+@pytest.fixture(autouse=True)
+def undecided_task(monkeypatch):
+    """As on a large model, so that only Theorem 4 and Definition 9's own search can prove."""
+    monkeypatch.setattr(Coverage, "task_decision", property(lambda self: Decision(self._view)))
+
+
+def agrees_with_brute_force(model):
+    found, task = theorems(model).selection, selection_task(model)
+    oracle = Oracle(task, task.abstractions[TASK_ABSTRACTION])
+    entries = list(oracle.abstraction.entries)
+
+    def holds(relevant):
+        return oracle.shortest_mismatch(60, relevant)[0] is None
+
+    if found.markov == "proved":
+        assert holds(entries)
+        yield "Markov by Theorem 4"
+    if found.definition_9 == "proved":
+        assert holds(found.relevant)
+        yield "all are relevant" if len(found.relevant) == len(entries) else "some are relevant"
+    else:
+        assert found.definition_9 == "refuted"
+        sizes = range(len(entries) + 1)
+        assert not any(holds(s) for k in sizes for s in itertools.combinations(entries, k))
+        yield "refuted"
+
+
+def test_verdicts_on_the_task_agree_with_brute_force():
+    counts = counted(300, [with_selection()], agrees_with_brute_force)
+    assert len(counts) == 4 and min(counts.values()) >= 10, counts
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(Forecasts, "fault"), (solution, "blind_switch")],
+    ids=["no forecasts differ", "every switch is blind"],
+)
+def test_brute_force_catches_a_planted_bug(monkeypatch, owner, name):
+    monkeypatch.setattr(owner, name, lambda *arguments: None)
+    with pytest.raises(AssertionError):
+        counted(3_000, [with_selection()], agrees_with_brute_force)
