@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from absel_verify import build_model, check
-from absel_verify.files import write_text
+from absel_verify.core.files import write_text
 from absel_verify.logs.audit import audit
 from absel_verify.report.pictures.canvas import COLOURS, new_figure, to_svg
 from benchmarks.record import REPORTS, table, write_report

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from scipy.stats import binomtest
 
 from absel_verify import audit
-from absel_verify.parallel import RunOptions, run_all
+from absel_verify.core.parallel import RunOptions, run_all
 from benchmarks.record import table, write_report
 from support.real_logs import BEYOND_THE_TEST, PLAYS, SOURCES, RealSource
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from absel_verify import InputError, load, recheck
-from absel_verify.importers.rddl import repository_folders
+from absel_verify.formats.importers.rddl import repository_folders
 from benchmarks.record import table, time_command, write_report
 
 _OF_2011 = "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import gymnasium
 
-from absel_verify.defaults import DEFAULT_SECONDS
-from absel_verify.report.cost_text import remedy_name, span
+from absel_verify.core.defaults import DEFAULT_SECONDS
+from absel_verify.report.wording.cost_text import remedy_name, span
 from benchmarks.record import table, time_command, write_report
 
 SEPSIS = Path(__file__).with_name("sepsis.yaml")

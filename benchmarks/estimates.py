@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 from absel_verify import check, load
 from absel_verify.analysis.values.estimates import estimate_values
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.defaults import DEFAULT_SECONDS
+from absel_verify.core.budget import Budget
+from absel_verify.core.defaults import DEFAULT_SECONDS
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.model.spec.abstractions import abstraction_of
 from benchmarks.competitions import DOMAINS
 from benchmarks.record import table, write_report

@@ -19,10 +19,10 @@ import numpy as np
 import stormpy
 
 from absel_verify import load
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.solvers.linear_ceiling import linear_ceiling
-from absel_verify.solvers.tensor_values import TensorSolver
+from absel_verify.core.budget import Budget
+from absel_verify.model.graph.graph import DependencyGraph
+from absel_verify.solvers.factored.linear_ceiling import linear_ceiling
+from absel_verify.solvers.factored.tensor_values import TensorSolver
 from benchmarks.record import table, time_command, write_report
 
 RINGS = range(6, 15)

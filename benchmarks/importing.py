@@ -20,7 +20,7 @@ from scipy import sparse
 from scipy.cluster.vq import kmeans2
 
 from absel_verify import load, save
-from absel_verify.importers.tabular import from_arrays
+from absel_verify.formats.importers.tabular import from_arrays
 from benchmarks.record import table, time_command, write_report
 
 ICU_OPTIMUM = 0.8751417

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from absel_verify.learner_checks.harness import problems
 from absel_verify.learners import Ucrl2, run
+from absel_verify.learners.checks.harness import problems
 from benchmarks.record import table, write_report
 
 PEER = "statisticalrl-learners==2.2507"

@@ -21,9 +21,9 @@ import stormpy
 import stormpy.pomdp
 
 from absel_verify import load
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.flat.enumeration import enumerate_states
+from absel_verify.core.budget import Budget
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.beliefs.hidden_model import observe
 from benchmarks.record import table, time_command, write_report
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from absel_verify import cost
-from absel_verify.files import write_text
+from absel_verify.core.files import write_text
 from absel_verify.report.page import Figure
 from absel_verify.report.views import page_of
 from benchmarks.record import REPORTS

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from absel_verify.files import write_text
+from absel_verify.core.files import write_text
 from absel_verify.version import __version__
 
 REPORTS = Path(__file__).parent.parent / "reports"

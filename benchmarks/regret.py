@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from dataclasses import asdict
 
-from absel_verify.files import write_text
-from absel_verify.learner_checks.harness.result import Settings
-from absel_verify.learner_checks.regret.checks import theory_group, ucb_ms_entries, ucrl2_entries
+from absel_verify.core.files import write_text
 from absel_verify.learners import UcbMs, Ucrl2
+from absel_verify.learners.checks.harness.result import Settings
+from absel_verify.learners.checks.regret.checks import theory_group, ucb_ms_entries, ucrl2_entries
 from absel_verify.report.pictures.regret import draw_regret
 from benchmarks.record import REPORTS, table, write_report
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from absel_verify.files import write_text
+from absel_verify.core.files import write_text
 from absel_verify.report.page import Block, Figure, Heading, Mark, Paragraph, Table
 from absel_verify.report.views import page_of
 from benchmarks.record import REPORTS, table, time_command, write_report

@@ -18,9 +18,9 @@ import stormpy
 from stormpy.transformations import BisimulationOptions, perform_bisimulation
 
 from absel_verify import build_model, check
-from absel_verify.analysis.markov.procedure import Decider
-from absel_verify.analysis.markov.quotient.coarsest import coarsest_bisimulation
-from absel_verify.budget import Budget
+from absel_verify.core.budget import Budget
+from absel_verify.markov.procedure import Decider
+from absel_verify.markov.quotient.coarsest import coarsest_bisimulation
 from absel_verify.model.factored_mdp import Model
 from benchmarks.record import table, write_report
 from support.rings import ring

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from absel_verify.learner_checks.behaviour.switching import PROBES, switching_check
+from absel_verify.learners.checks.behaviour.switching import PROBES, switching_check
 from benchmarks.record import table, write_report
 from support.switching_bugs import BUGS, Bug, uncompiled
 

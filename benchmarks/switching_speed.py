@@ -8,10 +8,10 @@ import sys
 import time
 from collections.abc import Callable
 
+from absel_verify.formats.sources import load
 from absel_verify.learners.switching import Scheme, SwitchingLearner
 from absel_verify.model.spec.selection import selection_of
 from absel_verify.simulation.sampler import Sampler
-from absel_verify.sources import load
 from benchmarks.record import table, write_report
 from support.switching_bugs import uncompiled
 

@@ -82,7 +82,7 @@ def main() -> None:
         "## Graph walks",
         f"Importing NetworkX takes {seconds_to_import_networkx():.2f} s, beside {verdicts[0][2]} s "
         "for all of the first command above. That is why verdicts use the two short walks in "
-        "`absel_verify/dbn/walks.py`.",
+        "`absel_verify/model/graph/walks.py`.",
     )
     if small:
         print(*sections, sep="\n\n")

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absel_verify import InputError, build_model
-from absel_verify.analysis.markov.certify import stored_bases
-from absel_verify.analysis.markov.complete import belief_basis as complete
-from absel_verify.budget import Budget
 from absel_verify.certificates import basis, graph, regions, witness
 from absel_verify.certificates.format import RegionRecord, encoded, require
 from absel_verify.certificates.recheck import recheck
 from absel_verify.certificates.reduction import live_components, reduced
-from absel_verify.errors import TooLarge
-from absel_verify.flat.exact import POMDP, ExactMDP
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.markov.certify import stored_bases
+from absel_verify.markov.complete import belief_basis as complete
+from absel_verify.model.flat.exact import POMDP, ExactMDP
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.strategies import abstractions, bandits, models
 from absel_verify.strategies.rules import drawn_model

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from absel_verify.certificates import coq_rules
+from absel_verify.certificates.coq import rules as coq_rules
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.strategies import abstractions, bandits, models

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absel_verify import check
-from absel_verify.analysis.markov.procedure import Decider
-from absel_verify.analysis.markov.refinement import Refiner
-from absel_verify.budget import Budget
+from absel_verify.core.budget import Budget
+from absel_verify.core.results import plain
+from absel_verify.markov.procedure import Decider
+from absel_verify.markov.refinement import Refiner
 from absel_verify.model import memory
 from absel_verify.model.expressions.tree import Const
 from absel_verify.model.spec.candidates import read_candidates
-from absel_verify.results import plain
 from absel_verify.strategies import models
 from properties.oracle import Oracle, replay_in
 

@@ -7,15 +7,15 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.flat.enumeration import enumerate_states
+from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.tree import now
-from absel_verify.solvers import learned_policy
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import solve
-from absel_verify.solvers.memoryless_policies import NoCommonAction, find_memoryless_policy
-from absel_verify.solvers.policy_space import PolicySpace, playable_choices
+from absel_verify.solvers.planning.dynamic_programming import solve
+from absel_verify.solvers.policies import learned_policy
+from absel_verify.solvers.policies.memoryless_policies import NoCommonAction, find_memoryless_policy
+from absel_verify.solvers.policies.policy_space import PolicySpace, playable_choices
 from support.hidden_mdps import CRITERIA, random_hidden_mdp
 
 COUNT = 15

@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absel_verify import check
+from absel_verify.paper.theory import generators, hypotheses
+from absel_verify.paper.theory.case import EPSILON
+from absel_verify.paper.theory.counterexamples import counterexamples
 from absel_verify.simulation.sampler import Sampler
 from absel_verify.strategies import abstractions, bandits, models, policies
-from absel_verify.theory import generators, hypotheses
-from absel_verify.theory.case import EPSILON
-from absel_verify.theory.counterexamples import counterexamples
 
 KNOWN = {example.name: example.case for example in counterexamples()}
 

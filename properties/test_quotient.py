@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given, settings
 
 from absel_verify import check, recheck
-from absel_verify.analysis.markov.procedure import Decider
-from absel_verify.analysis.markov.quotient import coarsest, float_splits
-from absel_verify.analysis.markov.quotient.cluster_split import cluster_split
-from absel_verify.analysis.markov.quotient.lumping import prove_lumpable
-from absel_verify.analysis.markov.quotient.signatures import KernelSignatures
-from absel_verify.budget import Budget
+from absel_verify.core.budget import Budget
+from absel_verify.core.results import plain
+from absel_verify.markov.procedure import Decider
+from absel_verify.markov.quotient import coarsest, float_splits
+from absel_verify.markov.quotient.cluster_split import cluster_split
+from absel_verify.markov.quotient.lumping import prove_lumpable
+from absel_verify.markov.quotient.signatures import KernelSignatures
 from absel_verify.model.spec.abstractions import abstraction_of
-from absel_verify.results import plain
 from absel_verify.strategies import models
 from properties.oracle import Oracle, replay_witness
 from support.flat_models import copied_states

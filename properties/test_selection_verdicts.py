@@ -6,12 +6,12 @@ import pytest
 from hypothesis import strategies as st
 
 from absel_verify import build_model, selection_task, theorems
-from absel_verify.analysis.markov.procedure import Decision
+from absel_verify.markov.procedure import Decision
 from absel_verify.model.selection_task import TASK_ABSTRACTION
+from absel_verify.paper.theory import selection_value as solution
+from absel_verify.paper.theory.applicability import Coverage
+from absel_verify.paper.theory.definition_9 import SpanningPredictions
 from absel_verify.strategies import models, selections
-from absel_verify.theory import selection_value as solution
-from absel_verify.theory.applicability import Coverage
-from absel_verify.theory.definition_9 import SpanningPredictions
 from properties.oracle import Oracle
 from properties.test_certificates import counted
 

@@ -5,14 +5,14 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 
-from absel_verify.analysis.markov import invariant
-from absel_verify.analysis.markov.procedure import Decider, Decision
-from absel_verify.analysis.markov.search.belief_filter import FactoredBelief
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.dbn.partition import ObservationPartition
+from absel_verify.core.budget import Budget
+from absel_verify.core.results import plain
+from absel_verify.markov import invariant
+from absel_verify.markov.procedure import Decider, Decision
+from absel_verify.markov.search.belief_filter import FactoredBelief
+from absel_verify.model.graph.graph import DependencyGraph
+from absel_verify.model.graph.partition import ObservationPartition
 from absel_verify.model.spec.abstractions import abstraction_of
-from absel_verify.results import plain
 from properties.oracle import replay_witness
 from properties.test_certificates import cases
 from support.methods import run_method

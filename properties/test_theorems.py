@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from absel_verify.theory.counterexamples import counterexamples
-from absel_verify.theory.statements import AS_PRINTED, STATEMENTS
-from absel_verify.theory.trials import find_counterexample, try_statement
+from absel_verify.paper.theory.counterexamples import counterexamples
+from absel_verify.paper.theory.statements import AS_PRINTED, STATEMENTS
+from absel_verify.paper.theory.trials import find_counterexample, try_statement
 
 FLOOR = 100
 DRAWS = 60_000  # a ceiling: each search stops at its first find

@@ -9,15 +9,15 @@ import pytest
 
 from absel_verify import check
 from absel_verify.analysis.values.abstraction_value import Valuer
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.flat.enumeration import enumerate_states
+from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.tree import now
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.model.policy import load_policy
-from absel_verify.solvers import dynamic_programming as solvers
-from absel_verify.solvers.bellman import Bellman
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.rational import evaluate_exactly, solve_exactly
+from absel_verify.solvers.planning import dynamic_programming as solvers
+from absel_verify.solvers.planning.bellman import Bellman
+from absel_verify.solvers.planning.rational import evaluate_exactly, solve_exactly
 from support.extreme_mdps import CRITERIA, holds, random_extreme_mdp
 
 SEEDS = range(40)
@@ -104,7 +104,7 @@ def test_ranges_that_ignore_the_rounding_are_caught(criterion, monkeypatch):
 
     monkeypatch.setattr(Bellman, "advantages", trusting)
     monkeypatch.setattr(Bellman, "drift_error", lambda self, reward, values: 1e-25 * abs(reward))
-    monkeypatch.setattr("absel_verify.solvers.finite_horizon._SIDES", np.zeros((3, 1)))
+    monkeypatch.setattr("absel_verify.solvers.planning.finite_horizon._SIDES", np.zeros((3, 1)))
     with pytest.raises(RangeMissesTheTruth):
         for seed in SEEDS:
             case = Case(seed, criterion)

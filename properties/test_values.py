@@ -95,5 +95,5 @@ def test_evaluate_gives_a_policys_true_value(data):
 def test_splitting_wide_rules_changes_no_value(model):
     expected = check(model, []).optimal_value
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("absel_verify.flat.batch_inference._MANY_INPUTS", 0)
+        patch.setattr("absel_verify.model.flat.batch_inference._MANY_INPUTS", 0)
         assert check(model, []).optimal_value == pytest.approx(expected)

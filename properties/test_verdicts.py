@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absel_verify import build_model, check
-from absel_verify.analysis.markov.complete import belief_basis as complete
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.results import plain
+from absel_verify.core.results import plain
+from absel_verify.markov.complete import belief_basis as complete
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.strategies import abstractions, models
 from properties.oracle import Oracle, replay_witness
 

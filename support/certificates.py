@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from absel_verify import build_model, load
-from absel_verify.analysis.markov.certify import Certifier
-from absel_verify.analysis.markov.procedure import Decider, Decision
 from absel_verify.analysis.values.found_policy import FoundPolicy
-from absel_verify.budget import Budget
 from absel_verify.certificates.abstractions import abstraction_record
-from absel_verify.certificates.coq import run_coq
+from absel_verify.certificates.coq.running import run_coq
 from absel_verify.certificates.format import encoded
+from absel_verify.core.budget import Budget
+from absel_verify.markov.certify import Certifier
+from absel_verify.markov.procedure import Decider, Decision
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.model.spec.candidates import read_candidates
 from support.methods import METHODS, run_method

@@ -5,8 +5,8 @@ import random
 from fractions import Fraction
 
 from absel_verify import InputError, build_model
-from absel_verify.certificates.coq_file import CoqFile
-from absel_verify.certificates.coq_rules import RuleWriter, TermWriter
+from absel_verify.certificates.coq.file import CoqFile
+from absel_verify.certificates.coq.rules import RuleWriter, TermWriter
 from absel_verify.certificates.process import model_process
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.evaluation import distribution

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from absel_verify.importers.tabular import from_arrays
+from absel_verify.formats.importers.tabular import from_arrays
 from absel_verify.model.factored_mdp import Model
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
-from absel_verify.analysis.markov import compositional, invariant, structural
-from absel_verify.analysis.markov.complete import method as complete
-from absel_verify.analysis.markov.decision import Decision, Method
-from absel_verify.analysis.markov.procedure import Decider
-from absel_verify.analysis.markov.schedule import Attempt, DecisionStage, one_by_one
-from absel_verify.analysis.markov.search.coupled_rollouts import find_witnesses
-from absel_verify.analysis.markov.workspace import QUICK_WORK
-from absel_verify.budget import Budget
+from absel_verify.core.budget import Budget
+from absel_verify.markov import compositional, invariant, structural
+from absel_verify.markov.complete import method as complete
+from absel_verify.markov.decision import Decision, Method
+from absel_verify.markov.procedure import Decider
+from absel_verify.markov.schedule import Attempt, DecisionStage, one_by_one
+from absel_verify.markov.search.coupled_rollouts import find_witnesses
+from absel_verify.markov.workspace import QUICK_WORK
 
 METHODS: dict[Method, Attempt] = {
     Method.GRAPH: one_by_one(structural.attempt),

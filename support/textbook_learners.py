@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.learner_checks.harness.interface import interface_of, made_by
-from absel_verify.learner_checks.harness.learners import BuiltInLearner
 from absel_verify.learners import of_observation
+from absel_verify.learners.checks.harness.interface import interface_of, made_by
+from absel_verify.learners.checks.harness.learners import BuiltInLearner
 from support.planted_bugs import NeverEliminates
 
 

@@ -6,8 +6,7 @@ import re
 
 import pytest
 
-from tests.released.surface import MODULES
-
+MODULES = ("", ".testing", ".strategies", ".learners")
 PUBLIC = {
     f"{module.__name__}.{name}": item
     for module in (importlib.import_module(f"absel_verify{part}") for part in MODULES)

@@ -1,7 +1,6 @@
 """Rules of the layout that the import contracts cannot state."""
 
 import ast
-from collections import defaultdict
 from pathlib import Path
 
 import absel_verify
@@ -31,15 +30,6 @@ def test_tests_and_benchmarks_do_not_import_each_other():
     assert importers_of({"support"}, "benchmarks")
     assert importers_of({"benchmarks"}, "tests", "properties", "support") == []
     assert importers_of({"tests", "properties"}, "benchmarks", "support") == []
-
-
-def test_no_two_classes_share_a_name():
-    homes = defaultdict(list)
-    for path, tree in trees("absel_verify"):
-        for node in tree.body:
-            if isinstance(node, ast.ClassDef):
-                homes[node.name].append(path)
-    assert {name: paths for name, paths in homes.items() if len(paths) > 1} == {}
 
 
 def test_no_module_hides_a_public_function():

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from absel_verify.analysis.markov.decision import Decision, Method, Verdict
-from absel_verify.analysis.markov.procedure import Decider
-from absel_verify.analysis.markov.quotient.cluster_split import ClusterSplit, cluster_split
-from absel_verify.analysis.markov.refinement import Refiner
-from absel_verify.analysis.markov.witness import Witness
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.valuation import NO_LOSS, Loss, Valuation, ValueStatus
-from absel_verify.budget import Budget
-from absel_verify.dbn.state_count import log10_states
-from absel_verify.files import PathLike
+from absel_verify.core.budget import Budget
+from absel_verify.core.files import PathLike
+from absel_verify.core.progress import announce
+from absel_verify.core.results import NOT_IN_JSON
+from absel_verify.markov.decision import Decision, Method, Verdict
+from absel_verify.markov.procedure import Decider
+from absel_verify.markov.quotient.cluster_split import ClusterSplit, cluster_split
+from absel_verify.markov.refinement import Refiner
+from absel_verify.markov.witness import Witness
 from absel_verify.model.factored_mdp import Abstraction, Model
-from absel_verify.progress import announce
-from absel_verify.results import NOT_IN_JSON
+from absel_verify.model.graph.state_count import log10_states
 from absel_verify.solvers.ranges import Ends
 
 if TYPE_CHECKING:

@@ -13,19 +13,24 @@ from absel_verify.analysis.values.approximations import approximated, before_est
 from absel_verify.analysis.values.max_loss import MaxLoss
 from absel_verify.analysis.values.valuation import Valuation, ValueStatus
 from absel_verify.analysis.workers import WorkerPool, in_order, portable
-from absel_verify.argument_types import AbstractionLike, AbstractionsLike, ModelLike, PolicyLike
-from absel_verify.budget import Budget, budgeted
-from absel_verify.dbn.summary import NetworkNode, describe_network
-from absel_verify.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.errors import InputError, Place, near_name
-from absel_verify.files import PathLike, protecting
+from absel_verify.core.argument_types import (
+    AbstractionLike,
+    AbstractionsLike,
+    ModelLike,
+    PolicyLike,
+)
+from absel_verify.core.budget import Budget, budgeted
+from absel_verify.core.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.files import PathLike, protecting
+from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
+from absel_verify.core.results import Result
+from absel_verify.formats.sources import load
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, ModelSummary
+from absel_verify.model.graph.summary import NetworkNode, describe_network
 from absel_verify.model.policy import Policy, policy_of, probability_of
 from absel_verify.model.spec.candidates import LabelsLike, read_candidates
-from absel_verify.parallel import IN_THIS_PROCESS, RunOptions
-from absel_verify.results import Result
 from absel_verify.solvers.ranges import Ends
-from absel_verify.sources import load
 
 if TYPE_CHECKING:
     from absel_verify.analysis.values.estimates import OptimalEstimate
@@ -193,7 +198,7 @@ def _certified(
     budget: Budget,
     valuations: Sequence[Valuation] | None = None,
 ) -> list[AbstractionResult]:
-    from absel_verify.analysis.markov.certify import write_certificates
+    from absel_verify.markov.certify import write_certificates
 
     decisions, policies = [result._decision for result in results], None
     if valuations is not None:

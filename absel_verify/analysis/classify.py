@@ -14,20 +14,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
-from absel_verify.analysis.markov.invariant import find_violation, neighbourhood
-from absel_verify.analysis.markov.workspace import Workspace
 from absel_verify.analysis.relevance import Influence
-from absel_verify.argument_types import AbstractionLike, ModelLike
-from absel_verify.budget import Budget, budgeted
-from absel_verify.dbn.summary import NetworkNode, Relevance, describe_network
-from absel_verify.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.errors import InputError, Place, TooLarge
-from absel_verify.flat.exact import ExactMDP
+from absel_verify.core.argument_types import AbstractionLike, ModelLike
+from absel_verify.core.budget import Budget, budgeted
+from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.errors import InputError, Place, TooLarge
+from absel_verify.core.progress import announce
+from absel_verify.core.results import Result, listed
+from absel_verify.formats.sources import load
+from absel_verify.markov.invariant import find_violation, neighbourhood
+from absel_verify.markov.workspace import Workspace
 from absel_verify.model.factored_mdp import END, REWARD, ModelSummary
+from absel_verify.model.flat.exact import ExactMDP
+from absel_verify.model.graph.summary import NetworkNode, Relevance, describe_network
 from absel_verify.model.spec.abstractions import abstraction_of
-from absel_verify.progress import announce
-from absel_verify.results import Result, listed
-from absel_verify.sources import load
 
 _WORK_TO_ENUMERATE = 400_000
 

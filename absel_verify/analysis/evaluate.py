@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from absel_verify.analysis.markov.procedure import Decider
 from absel_verify.analysis.values.abstraction_value import Valuer, attempted
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.table_value import PlayedTable
 from absel_verify.analysis.values.valuation import Valuation, ValueStatus
-from absel_verify.argument_types import AbstractionLike, ModelLike, PolicyLike
-from absel_verify.budget import Budget, budgeted
-from absel_verify.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.errors import InputError
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import AbstractionLike, ModelLike, PolicyLike
+from absel_verify.core.budget import Budget, budgeted
+from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.errors import InputError
+from absel_verify.core.files import PathLike
+from absel_verify.core.results import Result
+from absel_verify.formats.sources import load
+from absel_verify.markov.procedure import Decider
 from absel_verify.model.factored_mdp import CriterionKind, ModelSummary
 from absel_verify.model.memory import remembering
 from absel_verify.model.policy import policy_of
-from absel_verify.results import Result
 from absel_verify.solvers.ranges import Ends
-from absel_verify.sources import load
 
 
 @dataclass(frozen=True)

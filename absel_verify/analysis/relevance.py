@@ -10,20 +10,20 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from absel_verify.analysis.markov.workspace import Workspace
-from absel_verify.budget import Budget
-from absel_verify.dbn.partition import AVAILABLE
-from absel_verify.dbn.summary import through_locals
-from absel_verify.dbn.walks import reachable_from
-from absel_verify.errors import InputError, TooLarge
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.core.results import listed
+from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import ZERO, Probability, Value
 from absel_verify.model.expressions.rule import Rule, roots, topological_order
 from absel_verify.model.expressions.tree import ACTION, Kind, Var, make, next_value, now
 from absel_verify.model.expressions.value_sets import representatives
 from absel_verify.model.factored_mdp import END, REWARD
+from absel_verify.model.graph.partition import AVAILABLE
+from absel_verify.model.graph.summary import through_locals
+from absel_verify.model.graph.walks import reachable_from
 from absel_verify.model.inference.variable_elimination import Joint, Query, Row
-from absel_verify.results import listed
 
 _MAX_COMBINATIONS = 50_000
 _SAMPLED_COMBINATIONS = 300

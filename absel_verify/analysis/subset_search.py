@@ -8,13 +8,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 from absel_verify.analysis.assessment import AbstractionResult, Assessor
-from absel_verify.analysis.markov.decision import Verdict
 from absel_verify.analysis.values.valuation import ValueStatus
 from absel_verify.analysis.workers import WorkerPool, in_order, portable
-from absel_verify.budget import Budget
+from absel_verify.core.budget import Budget
+from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
+from absel_verify.core.results import listed
+from absel_verify.markov.decision import Verdict
 from absel_verify.model.factored_mdp import Abstraction, Model, keeping
-from absel_verify.parallel import IN_THIS_PROCESS, RunOptions
-from absel_verify.results import listed
 
 Subset = frozenset[str]
 

@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from absel_verify.analysis.assessment import AbstractionResult
-from absel_verify.analysis.markov.decision import Verdict
-from absel_verify.analysis.markov.quotient.coarsest import Quotient, coarsest_bisimulation
 from absel_verify.analysis.subset_search import SubsetSearch, by_size
 from absel_verify.analysis.values.valuation import ValueStatus
-from absel_verify.argument_types import AbstractionsLike, ModelLike
-from absel_verify.budget import Budget, budgeted
-from absel_verify.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.errors import InputError, TooLarge
-from absel_verify.files import PathLike, protecting
+from absel_verify.core.argument_types import AbstractionsLike, ModelLike
+from absel_verify.core.budget import Budget, budgeted
+from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.core.files import PathLike, protecting
+from absel_verify.core.parallel import RunOptions
+from absel_verify.core.results import Result
+from absel_verify.formats.sources import load
+from absel_verify.markov.decision import Verdict
+from absel_verify.markov.quotient.coarsest import Quotient, coarsest_bisimulation
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, ModelSummary
 from absel_verify.model.spec.candidates import LabelsLike, read_candidates
-from absel_verify.parallel import RunOptions
-from absel_verify.results import Result
 from absel_verify.solvers.ranges import Ends
-from absel_verify.sources import load
 
 _MAX_SHOWN = 12
 _LEAST_GAIN = 1e-7  # as a share of the loss

@@ -11,10 +11,10 @@ from typing import TypeVar
 from uuid import uuid4
 
 from absel_verify.analysis.assessment import AbstractionResult, Assessor
-from absel_verify.analysis.markov.decision import Decision
-from absel_verify.budget import Budget, limited
+from absel_verify.core.budget import Budget, limited
+from absel_verify.core.parallel import RunOptions, run_all
+from absel_verify.markov.decision import Decision
 from absel_verify.model.factored_mdp import Abstraction, Model
-from absel_verify.parallel import RunOptions, run_all
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from absel_verify.certificates.format import (
     require,
     value_json,
 )
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.memory import Memories, Memory
 from absel_verify.model.expressions.rule import Rule

@@ -12,8 +12,8 @@ from typing import Any
 import msgspec
 from flint import fmpq
 
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike, read_text
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike, read_text
 from absel_verify.model.expressions.numbers import Number, Value, fraction, probability, tidy
 from absel_verify.model.expressions.tree import Kind
 

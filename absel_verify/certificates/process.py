@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from absel_verify.errors import TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ZERO, Probability, Value
 from absel_verify.model.expressions.tree import ACTION, next_value, now
 from absel_verify.model.factored_mdp import END, REWARD, Abstraction, Model, State

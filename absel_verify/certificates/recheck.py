@@ -13,25 +13,25 @@ from typing import Any, ClassVar, NamedTuple
 
 from flint import fmpq
 
-from absel_verify.argument_types import ModelLike
 from absel_verify.certificates import abstractions, format
 from absel_verify.certificates.basis import check_basis
-from absel_verify.certificates.coq import NotRun, check_in_coq, find_coq
-from absel_verify.certificates.coq_export import Form, export
+from absel_verify.certificates.coq.export import Form, export
+from absel_verify.certificates.coq.running import NotRun, check_in_coq, find_coq
 from absel_verify.certificates.format import Certificate, Claim, Refused, ValuesRecord, require
 from absel_verify.certificates.graph import check_graph, check_invariant, check_one_step
 from absel_verify.certificates.reduction import reduced
 from absel_verify.certificates.regions import check_local
 from absel_verify.certificates.values import check_optimum, check_policy, lost_share
 from absel_verify.certificates.witness import check_witness
-from absel_verify.errors import NOWHERE, InputError, TooLarge
-from absel_verify.files import PathLike, protecting, write_text
+from absel_verify.core.argument_types import ModelLike
+from absel_verify.core.errors import NOWHERE, InputError, TooLarge
+from absel_verify.core.files import PathLike, protecting, write_text
+from absel_verify.core.progress import announce
+from absel_verify.core.results import Result, listed
+from absel_verify.formats.sources import load
 from absel_verify.model.expressions.numbers import fraction, from_decimal
 from absel_verify.model.factored_mdp import Abstraction, Model, ModelSummary
 from absel_verify.model.memory import remembering
-from absel_verify.progress import announce
-from absel_verify.results import Result, listed
-from absel_verify.sources import load
 
 
 class _Method(NamedTuple):

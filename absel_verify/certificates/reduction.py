@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from absel_verify.certificates.format import distinct, require
-from absel_verify.errors import InputError, TooLarge
+from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.evaluation import distribution
 from absel_verify.model.expressions.numbers import Distribution, Value

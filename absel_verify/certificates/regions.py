@@ -19,7 +19,7 @@ from absel_verify.certificates.basis import read_bases, table_of
 from absel_verify.certificates.format import LocalEvidence, distinct, require
 from absel_verify.certificates.process import Moves, Process
 from absel_verify.certificates.reduction import read_components
-from absel_verify.errors import TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Rule, topological_order

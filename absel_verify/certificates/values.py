@@ -15,7 +15,7 @@ from flint import fmpq
 from absel_verify.certificates.format import BoundRecord, PolicyRecord, read_value, require
 from absel_verify.certificates.process import Process, Vector, model_process
 from absel_verify.certificates.reduction import read_components
-from absel_verify.errors import TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ONE, ZERO, Distribution, Value, probability
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, Model, State, keeping
 

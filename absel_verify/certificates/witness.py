@@ -18,7 +18,7 @@ from absel_verify.certificates.format import (
     read_value,
     require,
 )
-from absel_verify.errors import TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import ZERO, Probability, Value, probability
 from absel_verify.model.expressions.rule import Network, Rule, topological_order

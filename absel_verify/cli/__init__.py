@@ -17,10 +17,10 @@ from typing import Annotated, Any
 
 import typer
 
-from absel_verify.budget import limited
 from absel_verify.cli.failures import reporting_failures
 from absel_verify.cli.overwriting import guarding
 from absel_verify.cli.status_line import showing_progress
+from absel_verify.core.budget import limited
 from absel_verify.version import __version__
 
 # The commands by the job that they serve, as --help shows them.
@@ -74,7 +74,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 for _job, _names in JOBS.items():
     for _name in _names:
-        _module = importlib.import_module(f"{__name__}.{_name}")
+        _module = importlib.import_module(f"{__name__}.commands.{_name}")
         app.command(_name, rich_help_panel=_job)(_guarded(_module.command))
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import typer
 
 from absel_verify.cli.status_line import erase_progress
-from absel_verify.errors import ExitStatus, InputError
+from absel_verify.core.errors import ExitStatus, InputError
 from absel_verify.report.documents import printable
 
 TRACEBACK_VARIABLE = "ABSEL_VERIFY_TRACEBACK"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from absel_verify.defaults import DEFAULT_BINS, ROLES
+from absel_verify.core.defaults import DEFAULT_BINS, ROLES
 
 LOG_FORMATS = "A CSV, TSV, Parquet, .jsonl, .npz or .hdf5 log, a folder, or minari:ID."
 

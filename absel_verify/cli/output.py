@@ -16,10 +16,10 @@ import typer
 
 from absel_verify.cli.overwriting import REPORT_OPTIONS
 from absel_verify.cli.status_line import erase_progress
-from absel_verify.files import write_text
+from absel_verify.core.files import write_text
+from absel_verify.core.results import Document, Result
 from absel_verify.report.page import exit_status
 from absel_verify.report.views import page_of
-from absel_verify.results import Document, Result
 
 _PANEL = "Output"
 Seed = Annotated[int, typer.Option(min=0, help="The seed of everything random.")]
@@ -83,12 +83,12 @@ def _write(found: Reported, wanted: OutputOptions) -> int:
         if wanted.as_json:
             print(json.dumps(found.json_data, indent=1), flush=True)
         else:
-            from absel_verify.report.terminal import print_pages
+            from absel_verify.report.renderers.terminal import print_pages
 
             print_pages(pages)
     finally:  # the files are due even if a closed pipe cuts the printing short
         for name in REPORT_OPTIONS:
             if path := getattr(wanted, name):
-                renderer = importlib.import_module(f"absel_verify.report.{name}")
+                renderer = importlib.import_module(f"absel_verify.report.renderers.{name}")
                 write_text(path, renderer.render(found.documents))
     return exit_status([case for page in pages for case in page.cases])

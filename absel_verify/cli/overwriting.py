@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from absel_verify.errors import InputError, Place
-from absel_verify.files import protecting, same_file
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import protecting, same_file
 
 REPORT_OPTIONS = ("html", "markdown", "junit")
 # Every other option that names an existing file is an input.

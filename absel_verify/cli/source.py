@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 
 if TYPE_CHECKING:
     from absel_verify.model.factored_mdp import Model
@@ -47,6 +47,6 @@ def constants_from(settings: list[str] | None) -> dict[str, Any]:
 
 
 def load_source(source: str, settings: list[str] | None, instance: Path | None) -> Model:
-    from absel_verify.sources import load
+    from absel_verify.formats.sources import load
 
     return load(source, constants=constants_from(settings), instance=instance)

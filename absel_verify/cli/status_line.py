@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from absel_verify.progress import listening
+from absel_verify.core.progress import listening
 
 _QUIET_SECONDS = 1.5
 _ERASE_LINE = "\r\x1b[K"

@@ -9,14 +9,14 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csgraph
 
-from absel_verify.argument_types import ModelLike
-from absel_verify.budget import Budget
-from absel_verify.flat.conversion import mdp_of_arrays
+from absel_verify.core.argument_types import ModelLike
+from absel_verify.core.budget import Budget
 from absel_verify.learners.problem import Array, Problem
 from absel_verify.model.factored_mdp import CriterionKind
+from absel_verify.model.flat.conversion import mdp_of_arrays
+from absel_verify.solvers.chains.markov_chains import Chain, reaching, solver
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.markov_chains import Chain, reaching, solver
-from absel_verify.solvers.unverified import undiscounted_choice
+from absel_verify.solvers.planning.unverified import undiscounted_choice
 
 _ROUNDING = 1e-10
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.learners import kernels
 from absel_verify.learners.average_reward import long_run
 from absel_verify.learners.environment import Watch, World

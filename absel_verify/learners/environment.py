@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.learners.problem import Array, Problem
 
 _BLOCK = 1_000

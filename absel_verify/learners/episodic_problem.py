@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from absel_verify.errors import TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.learners.problem import Array, Problem
 
 _MAX_GAPS = 2**24

@@ -7,19 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
-from absel_verify.argument_types import AbstractionLike, ModelLike
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import InputError, Place, TooLarge
-from absel_verify.flat.exact import ENDED, model_dynamics, observed_through
+from absel_verify.core.argument_types import AbstractionLike, ModelLike
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, Place, TooLarge
+from absel_verify.formats.sources import load
 from absel_verify.learners.episodic_problem import EpisodicProblem
 from absel_verify.learners.problem import Outcome, Problem, check_size, enumerated_problem
 from absel_verify.learners.state_models import StateModel, of_observation
 from absel_verify.model.expressions.numbers import show
 from absel_verify.model.factored_mdp import CriterionKind, Model
+from absel_verify.model.flat.exact import ENDED, model_dynamics, observed_through
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.model.memory import remembering
 from absel_verify.model.spec.abstractions import abstraction_of
-from absel_verify.sources import load
 
 _MAX_OUTCOMES = 1_000_000
 _THE_END = "the end"

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.learners.average_reward import recurrent_states
 from absel_verify.learners.problem import Array, Problem
 from absel_verify.learners.state_models import History, RecentHistory, StateModel

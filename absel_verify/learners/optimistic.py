@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.learners import kernels
 from absel_verify.learners.environment import Watch, World
 from absel_verify.learners.episodic import Counts, Episodic, Plan

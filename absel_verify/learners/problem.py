@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 
 Array = np.ndarray[Any, Any]
 Outcome = tuple[int, int, float, int, float]  # state, action, reward, next state, chance

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 
 # Observation, action, reward, observation, ...: the newest observation comes last.
 History = Sequence[Any]

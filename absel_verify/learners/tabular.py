@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.learners.environment import Watch, World
 from absel_verify.learners.problem import Problem
 

@@ -8,10 +8,13 @@ from typing import Any
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
-from absel_verify.argument_types import AbstractionLike, AbstractionsLike, ModelLike
-from absel_verify.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR, MAX_DEPTH
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import AbstractionLike, AbstractionsLike, ModelLike
+from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR, MAX_DEPTH
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike
+from absel_verify.core.parallel import RunOptions, run_all
+from absel_verify.core.progress import announce
+from absel_verify.formats.sources import is_simulator
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditResult
 from absel_verify.logs.data.log import Log
 from absel_verify.logs.examiner import Examiner, FramedAbstraction, judged, with_frames_needed
@@ -24,9 +27,6 @@ from absel_verify.logs.sources import LogLike, read_log, sample_log
 from absel_verify.model.factored_mdp import Abstraction, Model, keeping
 from absel_verify.model.memory import with_frames
 from absel_verify.model.spec.candidates import candidates_in, read_candidates
-from absel_verify.parallel import RunOptions, run_all
-from absel_verify.progress import announce
-from absel_verify.sources import is_simulator
 
 # Each thread holds several arrays as long as the log, so more would cost too much memory.
 _THREADS = 2

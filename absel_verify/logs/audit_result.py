@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
+from absel_verify.core.results import Result
 from absel_verify.logs.data.log import LogSummary
 from absel_verify.logs.independence.findings import OmittedFeature, TestKind, ViolationExample
 from absel_verify.model.factored_mdp import ModelSummary
-from absel_verify.results import Result
 
 
 class AuditVerdict(StrEnum):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from absel_verify.delimited import find_column
+from absel_verify.core.delimited import find_column
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditVerdict, FramesTried
 from absel_verify.logs.data.log import Log
 from absel_verify.logs.features.discretization import Discretizer

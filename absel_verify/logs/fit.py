@@ -7,22 +7,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar
 
-from absel_verify.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR
-from absel_verify.files import PathLike, protecting, write_text
+from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR
+from absel_verify.core.files import PathLike, protecting, write_text
+from absel_verify.core.progress import announce
+from absel_verify.core.results import NOT_IN_JSON, Result, listed
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditVerdict
 from absel_verify.logs.data.columns import Codes, Column, words_column
 from absel_verify.logs.data.log import LogSummary
-from absel_verify.logs.estimation.goodness_of_fit import ModelTest
-from absel_verify.logs.estimation.network import FittedNetwork, FittedRule
-from absel_verify.logs.estimation.structure_learning import RESOLUTION
 from absel_verify.logs.examiner import Examiner
+from absel_verify.logs.fitting.goodness_of_fit import ModelTest
+from absel_verify.logs.fitting.network import FittedNetwork, FittedRule
+from absel_verify.logs.fitting.structure_learning import RESOLUTION
 from absel_verify.logs.independence.findings import AuditSettings
 from absel_verify.logs.sources import LogLike, read_log
 from absel_verify.model.factored_mdp import Model, ModelSummary, keeping
 from absel_verify.model.spec.builder import read_model_text
 from absel_verify.model.spec.writer import yaml_text
-from absel_verify.progress import announce
-from absel_verify.results import NOT_IN_JSON, Result, listed
 
 _PREAMBLE = """\
 # Estimated from a log, and yours to edit. Probabilities are counts out of visits.

@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 import pandas as pd
 
-from absel_verify.errors import InputError, Place
-from absel_verify.importers.environments import factors_of, name_of
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.progress import announce
+from absel_verify.formats.importers.environments import factors_of, name_of
 from absel_verify.logs.data.columns import Array
 from absel_verify.logs.data.table import unused_name
-from absel_verify.progress import announce
 
 MAX_FEATURES = 1000
 

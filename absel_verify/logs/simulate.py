@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from absel_verify.argument_types import ModelLike
-from absel_verify.defaults import ROLES
-from absel_verify.errors import InputError, Place
-from absel_verify.factories import find_factory
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import ModelLike
+from absel_verify.core.defaults import ROLES
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.factories import find_factory
+from absel_verify.core.files import PathLike
+from absel_verify.core.progress import announce
+from absel_verify.core.results import listed
+from absel_verify.formats.sources import simulator_of
 from absel_verify.logs.data.columns import Array, Column, words_column
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Model, State
-from absel_verify.progress import announce
-from absel_verify.results import listed
-from absel_verify.sources import simulator_of
 
 if TYPE_CHECKING:
     import gymnasium

@@ -10,19 +10,19 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from absel_verify.argument_types import ModelLike
-from absel_verify.defaults import DEFAULT_STEPS, REQUIRED
-from absel_verify.delimited import MissingColumn, rereadable
-from absel_verify.errors import InputError, Place, near_name
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import ModelLike
+from absel_verify.core.defaults import DEFAULT_STEPS, REQUIRED
+from absel_verify.core.delimited import MissingColumn, rereadable
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.files import PathLike
+from absel_verify.core.progress import announce
+from absel_verify.formats.sources import is_simulator, simulator_of
 from absel_verify.logs.data import arrays, readers
 from absel_verify.logs.data.log import NO_COLUMN, Log, log_of, missing_role, role_names
 from absel_verify.logs.data.table import RawTable, frame_table
 from absel_verify.logs.data.writers import PARQUET_SUFFIXES
 from absel_verify.logs.simulate import LoggingPolicy, sample
 from absel_verify.model.factored_mdp import Model
-from absel_verify.progress import announce
-from absel_verify.sources import is_simulator, simulator_of
 
 LogLike: TypeAlias = pd.DataFrame | Mapping[str, object] | PathLike
 """A DataFrame, a dict of arrays, a log file or folder, or minari:ID."""
@@ -122,7 +122,7 @@ def sample_log(
     if model:
         name = model.name
     else:
-        from absel_verify.importers.environments import name_of
+        from absel_verify.formats.importers.environments import name_of
 
         name = name_of(simulator)
     log = log_of(frame_table(frame, name, ignore), columns)

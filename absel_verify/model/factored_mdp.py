@@ -10,7 +10,8 @@ from enum import StrEnum, auto
 from functools import cached_property
 from typing import Any
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
+from absel_verify.core.results import magnitude
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.memory import HIDDEN as HIDDEN
 from absel_verify.model.expressions.memory import REWARD as REWARD
@@ -33,7 +34,6 @@ from absel_verify.model.expressions.tree import (
 )
 from absel_verify.model.expressions.value_sets import Ranges
 from absel_verify.model.transition_kernel import NextStateLookup, TransitionKernel
-from absel_verify.results import magnitude
 
 State = tuple[Value, ...]
 

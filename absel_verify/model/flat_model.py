@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from absel_verify.errors import NOWHERE, InputError, Place
+from absel_verify.core.errors import NOWHERE, InputError, Place
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Rule

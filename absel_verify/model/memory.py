@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from dataclasses import replace
 
-from absel_verify.errors import InputError, Place
+from absel_verify.core.errors import InputError, Place
 from absel_verify.model.expressions.limits import MAX_STEPS_REMEMBERED
 from absel_verify.model.expressions.memory import HIDDEN, REWARD, Memories, Memory
 from absel_verify.model.expressions.numbers import Value, numbers_first

@@ -10,11 +10,12 @@ from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
-from absel_verify.argument_types import AbstractionLike, PolicyLike
-from absel_verify.budget import checkpoint, loading
-from absel_verify.delimited import Row, column_key, find_column, is_index_column, read_rows
-from absel_verify.errors import InputError, Place, near_name
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import AbstractionLike, PolicyLike
+from absel_verify.core.budget import checkpoint, loading
+from absel_verify.core.delimited import Row, column_key, find_column, is_index_column, read_rows
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.files import PathLike
+from absel_verify.core.results import listed
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Number, Rounding, Value
 from absel_verify.model.factored_mdp import Abstraction, Model, State, keeping
@@ -27,7 +28,6 @@ from absel_verify.model.policy_columns import (
     free_title,
 )
 from absel_verify.model.spellings import Spellings, number_in
-from absel_verify.results import listed
 
 _FLAGS = {"true": 1, "false": 0}
 

@@ -8,10 +8,10 @@ import re
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
-from absel_verify.argument_types import AbstractionLike
-from absel_verify.delimited import find_column
-from absel_verify.errors import InputError, Place, near_name
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import AbstractionLike
+from absel_verify.core.delimited import find_column
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.files import PathLike
 from absel_verify.model.expressions.memory import HIDDEN
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.scope import Scope

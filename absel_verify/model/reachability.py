@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import TooLarge
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.evaluation import value
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import roots

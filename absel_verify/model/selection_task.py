@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from absel_verify.errors import InputError, Place
+from absel_verify.core.errors import InputError, Place
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import (

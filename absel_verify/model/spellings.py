@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from absel_verify.errors import InputError, near_name
+from absel_verify.core.errors import InputError, near_name
 from absel_verify.model.expressions.numbers import Number, Value, from_decimal, tidy
 
 _FLAGS = {"true": 1, "yes": 1, "false": 0, "no": 0}

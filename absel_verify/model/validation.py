@@ -9,8 +9,9 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, TooLarge
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.core.results import listed
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Cycle, Network, Rule, roots, topological_order
@@ -30,7 +31,6 @@ from absel_verify.model.factored_mdp import Model
 from absel_verify.model.inference.variable_elimination import Query
 from absel_verify.model.memory import remembering
 from absel_verify.model.reachability import find_reachable
-from absel_verify.results import listed
 
 _MAX_COMBINATIONS = 60_000
 _TOTAL_COMBINATIONS = 200_000

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from absel_verify.errors import ExitStatus
+from absel_verify.core.errors import ExitStatus
+from absel_verify.core.results import Document
 from absel_verify.report.page import Mark, Page, overall_tone
-from absel_verify.results import Document
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from absel_verify.errors import ExitStatus
+from absel_verify.core.errors import ExitStatus
 
 
 class Tone(Enum):

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import msgspec
 
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike, read_text
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike, read_text
+from absel_verify.core.results import RESULT_FORMAT, Document
 from absel_verify.report.records import RECORDS, MergedDocument, SavedHeader
-from absel_verify.results import RESULT_FORMAT, Document
 
 T = TypeVar("T")
 

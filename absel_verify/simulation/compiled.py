@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
+from absel_verify.core.progress import announce
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Rule, topological_order
@@ -27,7 +28,6 @@ from absel_verify.model.expressions.tree import (
     substitute,
 )
 from absel_verify.model.factored_mdp import END, Abstraction, Model
-from absel_verify.progress import announce
 from absel_verify.simulation import kernel
 from absel_verify.simulation.kernel import ACTION_SLOT, CURSOR, FAULT, MISSING, TIME_SLOT, Array
 from absel_verify.simulation.policies import SamplingPolicy, uniform_play

@@ -15,7 +15,7 @@ from typing import SupportsFloat
 
 import numpy as np
 
-from absel_verify.errors import InputError, Place, TooLarge
+from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.model.expressions import evaluation
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.evaluation import Environment

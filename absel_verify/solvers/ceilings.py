@@ -16,17 +16,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import UNDERFLOW, Array, SparseMDP
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.core.progress import announce
 from absel_verify.model.factored_mdp import CriterionKind
-from absel_verify.progress import announce
+from absel_verify.model.flat.sparse import UNDERFLOW, Array, SparseMDP
 from absel_verify.solvers.beliefs import informed_bound
 from absel_verify.solvers.beliefs.decision_rules import rule_model
 from absel_verify.solvers.beliefs.hidden_model import Observed, observe, with_masks_shown
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import evaluate_policy, solve
-from absel_verify.solvers.policy_boxes import branch_and_bound
+from absel_verify.solvers.planning.dynamic_programming import evaluate_policy, solve
+from absel_verify.solvers.policies.policy_boxes import branch_and_bound
 from absel_verify.solvers.ranges import Range
 from absel_verify.solvers.solution import Solution
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.flat.sparse import EPSILON, UNDERFLOW, Array, SparseMDP
+from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array, SparseMDP
 from absel_verify.solvers.ranges import Range, up
 
 # A weight by pair; or one such array for each step of a horizon; or a function of the step.

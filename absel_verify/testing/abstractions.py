@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from absel_verify.analysis.check import check
-from absel_verify.argument_types import AbstractionLike, ModelLike
+from absel_verify.core.argument_types import AbstractionLike, ModelLike
+from absel_verify.core.results import Document
+from absel_verify.formats.sources import load
 from absel_verify.model.spec.candidates import read_candidates
 from absel_verify.report.page import Tone
 from absel_verify.report.views import page_of
-from absel_verify.results import Document
-from absel_verify.sources import load
 
 
 def assert_markov(model: ModelLike, keep: AbstractionLike, **options: Any) -> None:

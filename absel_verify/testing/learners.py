@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from absel_verify.argument_types import AbstractionLike, ModelLike
-from absel_verify.defaults import DEFAULT_TIMEOUT
-from absel_verify.errors import InputError, near_name
-from absel_verify.files import PathLike
-from absel_verify.results import Check
+from absel_verify.core.argument_types import AbstractionLike, ModelLike
+from absel_verify.core.defaults import DEFAULT_TIMEOUT
+from absel_verify.core.errors import InputError, near_name
+from absel_verify.core.files import PathLike
+from absel_verify.core.results import Check
 
 if TYPE_CHECKING:
-    from absel_verify.learner_checks.harness.learners import LearnerLike
-    from absel_verify.learner_checks.harness.recording_env import RecordingEnv
-    from absel_verify.learner_checks.harness.result import Findings
+    from absel_verify.learners.checks.harness.learners import LearnerLike
+    from absel_verify.learners.checks.harness.recording_env import RecordingEnv
+    from absel_verify.learners.checks.harness.result import Findings
 
 
 @dataclass(frozen=True)
@@ -96,9 +96,9 @@ def learner_checks(
     """
     import pytest
 
-    from absel_verify.learner_checks.harness.isolation import is_child
-    from absel_verify.learner_checks.harness.result import Settings
-    from absel_verify.learner_checks.regress import suite_for
+    from absel_verify.learners.checks.harness.isolation import is_child
+    from absel_verify.learners.checks.harness.result import Settings
+    from absel_verify.learners.checks.regress import suite_for
 
     if is_child():
         return []
@@ -147,11 +147,11 @@ def learner_environment(
     """
     import numpy as np
 
-    from absel_verify.learner_checks.behaviour.known_bugs import ON_REQUEST
-    from absel_verify.learner_checks.harness.interface import OF_A_TRAINER, claimed_discount
-    from absel_verify.learner_checks.harness.playing import with_time_limit
-    from absel_verify.learner_checks.harness.recording_env import RecordingEnv
-    from absel_verify.learner_checks.regress import tasks_for
+    from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST
+    from absel_verify.learners.checks.harness.interface import OF_A_TRAINER, claimed_discount
+    from absel_verify.learners.checks.harness.playing import with_time_limit
+    from absel_verify.learners.checks.harness.recording_env import RecordingEnv
+    from absel_verify.learners.checks.regress import tasks_for
 
     interface = replace(OF_A_TRAINER, discount=claimed_discount(discount))
     tasks = {task.name: task for task in tasks_for(interface, ON_REQUEST)}

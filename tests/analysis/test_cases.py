@@ -72,7 +72,7 @@ def test_without_time_the_verdict_is_unknown_and_says_what_to_raise(cli):
 
 
 def test_beliefs_with_huge_numbers_are_decided_modulo_a_prime(monkeypatch):
-    monkeypatch.setattr("absel_verify.analysis.markov.complete.belief_basis._LARGE_NUMBER_BITS", 1)
+    monkeypatch.setattr("absel_verify.markov.complete.belief_basis._LARGE_NUMBER_BITS", 1)
     for name in ("random-1065.yaml", "random-1833.yaml", "one-time-pad.yaml", "tiny-leak.yaml"):
         for result in check(CASES / name, verdict_only=True).abstractions:
             assert result.markov == EXPECTED[name][result.name]["markov"]

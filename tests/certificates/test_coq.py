@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from absel_verify import build_model, from_arrays, load
-from absel_verify.certificates import coq as kernel
-from absel_verify.certificates import coq_export
 from absel_verify.certificates import recheck as recheck_module
 from absel_verify.certificates.abstractions import read_abstraction
+from absel_verify.certificates.coq import export as coq_export
+from absel_verify.certificates.coq import running as kernel
 from absel_verify.certificates.format import Refused, decoded
 from absel_verify.certificates.recheck import recheck
-from absel_verify.errors import TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.memory import remembering
 from support import forgeries
 from support.certificates import (

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from absel_verify.files import shipped_folder
-from absel_verify.theory.statements import STATEMENTS
+from absel_verify.core.files import shipped_folder
+from absel_verify.paper.theory.statements import STATEMENTS
 from support.certificates import needs_coq
 
 PROOFS = shipped_folder("proofs")

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from absel_verify import InputError, build_model, bundled_models, from_arrays, load, save
-from absel_verify.analysis.markov.certify import write_certificates
-from absel_verify.analysis.markov.procedure import Decider, Decision
-from absel_verify.budget import Budget
 from absel_verify.certificates import graph
 from absel_verify.certificates.recheck import recheck
+from absel_verify.core.budget import Budget
+from absel_verify.markov.certify import write_certificates
+from absel_verify.markov.procedure import Decider, Decision
 from absel_verify.model.spec.candidates import read_candidates
 from support.certificates import CASES, COIN, bits, case, certificate
 

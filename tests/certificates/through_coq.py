@@ -9,7 +9,7 @@ import time
 
 from absel_verify import bundled_models, check, load
 from absel_verify.certificates.recheck import recheck
-from absel_verify.theory.counterexamples import counterexamples
+from absel_verify.paper.theory.counterexamples import counterexamples
 
 # With these, the values are checked too, and have to show so small a loss.
 LOSSES = {("inventory", "stock"): "5%", ("mars-rover", "with-ditch_0"): "5%"}

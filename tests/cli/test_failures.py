@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from absel_verify.cli.failures import TRACEBACK_VARIABLE
-from absel_verify.files import shipped_folder
+from absel_verify.core.files import shipped_folder
 
 ROOT = Path(__file__).parents[2]
 # Progress would add lines to standard error on a slow machine.

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from absel_verify.errors import InputError
-from absel_verify.files import protecting, read_text, replacing, shipped_folder, write_text
+from absel_verify.core.errors import InputError
+from absel_verify.core.files import protecting, read_text, replacing, shipped_folder, write_text
 
 LOG = "x,action,reward\n" + "0,a,1\n1,a,0\n" * 50
 

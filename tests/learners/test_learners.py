@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 
 from absel_verify import InputError, build_model
-from absel_verify.learner_checks.harness import problems
-from absel_verify.learner_checks.harness.assumptions import truth_of
-from absel_verify.learner_checks.regret import bounds
 from absel_verify.learners import (
     OptimalPlay,
     PosteriorSampling,
@@ -25,6 +22,9 @@ from absel_verify.learners import (
     problem_of,
     run,
 )
+from absel_verify.learners.checks.harness import problems
+from absel_verify.learners.checks.harness.assumptions import truth_of
+from absel_verify.learners.checks.regret import bounds
 from absel_verify.learners.history_product import lift
 
 RIVER = problems.river_swim()

@@ -3,8 +3,8 @@
 import pytest
 
 from absel_verify import InputError, build_model, check, fit, load, simulate
-from absel_verify.logs.estimation import network, structure_learning
-from absel_verify.logs.estimation.structure_learning import SettledArcs
+from absel_verify.logs.fitting import network, structure_learning
+from absel_verify.logs.fitting.structure_learning import SettledArcs
 from support.discrete_sources import die
 
 

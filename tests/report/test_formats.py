@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import absel_verify
-from absel_verify.report.phrases import size
+from absel_verify.report.wording.phrases import size
 
 NAMES = [
     "<script>alert(1)</script>",

@@ -3,7 +3,7 @@
 import pytest
 
 from absel_verify.report.page import Figure, Table
-from absel_verify.report.witness_text import predictions_text, witness_blocks, witness_text
+from absel_verify.report.wording.witness_text import predictions_text, witness_blocks, witness_text
 
 
 def history(forecast, start, *steps):

@@ -13,14 +13,15 @@ import numpy as np
 import pytest
 
 from absel_verify import build_model
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.flat.enumeration import enumerate_states
-from absel_verify.progress import listening
-from absel_verify.solvers import ceilings, policy_boxes
+from absel_verify.core.budget import Budget
+from absel_verify.core.progress import listening
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.graph.graph import DependencyGraph
+from absel_verify.solvers import ceilings
 from absel_verify.solvers.beliefs import hidden_model, informed_bound, lower_bound, upper_bound
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import evaluate_policy
+from absel_verify.solvers.planning.dynamic_programming import evaluate_policy
+from absel_verify.solvers.policies import policy_boxes
 from support.hidden_mdps import CRITERIA, END, HiddenMDP, random_hidden_mdp
 
 HALF = Fraction(1, 2)

@@ -9,19 +9,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absel_verify import build_model, check, load
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import Limit, TooLarge
-from absel_verify.flat.enumeration import enumerate_states
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import Limit, TooLarge
+from absel_verify.core.progress import listening
 from absel_verify.model.factored_mdp import keeping
-from absel_verify.progress import listening
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import evaluate_policy, solve
 from absel_verify.solvers.factored import bellman, expectation, local_features, max_sum
+from absel_verify.solvers.factored.linear_ceiling import linear_ceiling
 from absel_verify.solvers.factored.memoryless import GRAIN
 from absel_verify.solvers.factored.tables import RuleTables
-from absel_verify.solvers.linear_ceiling import linear_ceiling
-from absel_verify.solvers.tensor_values import TensorSolver
+from absel_verify.solvers.factored.tensor_values import TensorSolver
+from absel_verify.solvers.planning.dynamic_programming import evaluate_policy, solve
 from absel_verify.strategies import models
 from support.rings import ring
 
@@ -212,7 +212,9 @@ def test_the_linear_ceiling_holds_whatever_the_program_proposes(monkeypatch):
     def solve_wrongly(self, centre, radius, budget):
         return (-1e9, centre + rng.normal(size=len(centre))) if rng.random() < 0.98 else None
 
-    monkeypatch.setattr("absel_verify.solvers.linear_ceiling._LinearProgram.solve", solve_wrongly)
+    monkeypatch.setattr(
+        "absel_verify.solvers.factored.linear_ceiling._LinearProgram.solve", solve_wrongly
+    )
     hold_ceiling(small_ring())
 
 

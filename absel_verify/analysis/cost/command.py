@@ -13,16 +13,21 @@ from absel_verify.analysis.values.approximations import approximated
 from absel_verify.analysis.values.max_loss import MaxLoss
 from absel_verify.analysis.values.policy_files import make_folder
 from absel_verify.analysis.workers import WorkerPool, in_order
-from absel_verify.argument_types import AbstractionLike, AbstractionsLike, ModelLike, PolicyLike
-from absel_verify.budget import Budget, budgeted
-from absel_verify.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.errors import InputError
-from absel_verify.files import PathLike, protecting
+from absel_verify.core.argument_types import (
+    AbstractionLike,
+    AbstractionsLike,
+    ModelLike,
+    PolicyLike,
+)
+from absel_verify.core.budget import Budget, budgeted
+from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.errors import InputError
+from absel_verify.core.files import PathLike, protecting
+from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
+from absel_verify.formats.sources import load
 from absel_verify.model.memory import remembering
 from absel_verify.model.policy import policy_of, probability_of
 from absel_verify.model.spec.candidates import LabelsLike, read_candidates
-from absel_verify.parallel import IN_THIS_PROCESS, RunOptions
-from absel_verify.sources import load
 
 _ADVICE_LIMIT = MaxLoss(5.0, percent=True)
 

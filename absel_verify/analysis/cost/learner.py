@@ -10,15 +10,15 @@ from absel_verify.analysis.cost.results import LearnerOutcome
 from absel_verify.analysis.values.enumerations import ObservedMDP
 from absel_verify.analysis.values.table_value import PlayedTable
 from absel_verify.analysis.values.valuation import Loss, Valuation
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.enumerated_mdp import EnumeratedMDP
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.factored_mdp import Abstraction, Model
+from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP
 from absel_verify.model.policy import Policy
-from absel_verify.solvers.dynamic_programming import evaluate_policy
-from absel_verify.solvers.learned_policy import learn
-from absel_verify.solvers.memoryless_policies import playable_tables
-from absel_verify.solvers.policy_space import PolicySpace, uniform_by_pair
+from absel_verify.solvers.planning.dynamic_programming import evaluate_policy
+from absel_verify.solvers.policies.learned_policy import learn
+from absel_verify.solvers.policies.memoryless_policies import playable_tables
+from absel_verify.solvers.policies.policy_space import PolicySpace, uniform_by_pair
 from absel_verify.solvers.solution import PairPolicy, by_step
 
 

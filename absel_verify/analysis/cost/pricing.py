@@ -23,16 +23,16 @@ from absel_verify.analysis.cost.remedies import (
     shown_by,
 )
 from absel_verify.analysis.cost.results import Advice, LearnerOutcome, LeftOut, Remedy, WithMemory
-from absel_verify.analysis.markov.decision import Verdict
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.valuation import NO_LOSS, Loss, Valuation
 from absel_verify.analysis.workers import portable
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.files import PathLike
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.core.files import PathLike
+from absel_verify.core.progress import announce
+from absel_verify.markov.decision import Verdict
 from absel_verify.model.expressions.tree import ACTION, Expr, Var
 from absel_verify.model.factored_mdp import Abstraction
-from absel_verify.progress import announce
 from absel_verify.solvers.ceilings import (
     DEFAULT_TOLERANCE,
     informed_ceiling,

@@ -13,16 +13,16 @@ from absel_verify.analysis.assessment import AbstractionResult, Assessor
 from absel_verify.analysis.cost.results import LeftOut, Remedy
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.valuation import NO_LOSS, Loss, Valuation, ValueStatus
-from absel_verify.budget import Budget
-from absel_verify.errors import InputError, TooLarge
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.core.progress import announce
+from absel_verify.core.results import listed
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import Expr
 from absel_verify.model.factored_mdp import Abstraction, keeping
 from absel_verify.model.memory import remembering
 from absel_verify.model.spec.abstractions import scope_of
 from absel_verify.model.spec.candidates import framed
-from absel_verify.progress import announce
-from absel_verify.results import listed
 
 _MOST_COMPONENTS = 3  # in one remedy, but for the set of all that matter
 _MOST_FRAMES = 3

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, ClassVar
 
-from absel_verify.analysis.markov.decision import Verdict
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.valuation import ValueStatus
-from absel_verify.errors import near_name
+from absel_verify.core.errors import near_name
+from absel_verify.core.results import Result
+from absel_verify.markov.decision import Verdict
 from absel_verify.model.factored_mdp import CriterionKind, ModelSummary
-from absel_verify.results import Result
 from absel_verify.solvers.ranges import Ends
 
 if TYPE_CHECKING:

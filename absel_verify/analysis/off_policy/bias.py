@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from absel_verify.analysis.markov.complete import belief_basis as complete
-from absel_verify.analysis.markov.complete.induced_mdp import observation_distribution
-from absel_verify.analysis.markov.complete.linear_span import Span
-from absel_verify.analysis.markov.complete.state_space import ReachableStates
-from absel_verify.analysis.markov.events import Event
-from absel_verify.analysis.markov.witness import distribution_difference
-from absel_verify.flat.exact import ENDED, POMDP, Vector
+from absel_verify.markov.complete import belief_basis as complete
+from absel_verify.markov.complete.induced_mdp import observation_distribution
+from absel_verify.markov.complete.linear_span import Span
+from absel_verify.markov.complete.state_space import ReachableStates
+from absel_verify.markov.events import Event
+from absel_verify.markov.witness import distribution_difference
 from absel_verify.model.expressions.numbers import (
     ZERO,
     Number,
@@ -24,6 +23,7 @@ from absel_verify.model.expressions.numbers import (
     probability,
 )
 from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.flat.exact import ENDED, POMDP, Vector
 from absel_verify.model.policy import Policy
 
 # For a state, a weight for each action.

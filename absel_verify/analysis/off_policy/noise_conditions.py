@@ -12,12 +12,12 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 
-from absel_verify.analysis.markov.complete.belief_basis import successors
-from absel_verify.analysis.markov.complete.state_space import Clash, ReachableStates
-from absel_verify.flat.exact import ENDED
+from absel_verify.core.results import listed
+from absel_verify.markov.complete.belief_basis import successors
+from absel_verify.markov.complete.state_space import Clash, ReachableStates
 from absel_verify.model.expressions.numbers import ONE, ZERO, Probability
 from absel_verify.model.factored_mdp import Abstraction, State
-from absel_verify.results import listed
+from absel_verify.model.flat.exact import ENDED
 
 Noise = Collection[str]
 

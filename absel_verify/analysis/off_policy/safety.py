@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from fractions import Fraction
 
-from absel_verify.analysis.markov.complete.induced_mdp import markov_table
-from absel_verify.analysis.markov.complete.state_space import ReachableStates
-from absel_verify.analysis.markov.procedure import Decider, Decision, Verdict
-from absel_verify.analysis.markov.structural import GraphProof
 from absel_verify.analysis.off_policy import bias
 from absel_verify.analysis.off_policy import noise_conditions as noise
-from absel_verify.budget import Budget
-from absel_verify.errors import InputError, Place, TooLarge
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, Place, TooLarge
+from absel_verify.core.results import listed
+from absel_verify.markov.complete.induced_mdp import markov_table
+from absel_verify.markov.complete.state_space import ReachableStates
+from absel_verify.markov.procedure import Decider, Decision, Verdict
+from absel_verify.markov.structural import GraphProof
 from absel_verify.model.expressions.numbers import ONE, Number, Probability, Value
 from absel_verify.model.factored_mdp import Abstraction
 from absel_verify.model.policy import Policy
 from absel_verify.model.spec.selection import selection_of
-from absel_verify.results import listed
 
 MAX_CANDIDATES = 200
 _WORK_TO_ENUMERATE = 1_000_000

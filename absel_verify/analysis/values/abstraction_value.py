@@ -11,25 +11,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from absel_verify.analysis.markov.decision import Decision, Verdict
-from absel_verify.analysis.markov.procedure import Decider
 from absel_verify.analysis.values.enumerations import Enumerations, ObservedMDP, only
 from absel_verify.analysis.values.found_policy import FoundPolicy, as_read_back
 from absel_verify.analysis.values.markov_value import InducedMDP, markov_value
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.tensor_fallback import TensorFallback
 from absel_verify.analysis.values.valuation import Loss, Valuation, ValueStatus
-from absel_verify.budget import Budget
-from absel_verify.errors import Limit, TooLarge
-from absel_verify.flat.sparse import Array, SparseMDP
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import Limit, TooLarge
+from absel_verify.markov.decision import Decision, Verdict
+from absel_verify.markov.procedure import Decider
 from absel_verify.model.expressions.tree import Expr
 from absel_verify.model.factored_mdp import Abstraction, keeping
+from absel_verify.model.flat.sparse import Array, SparseMDP
 from absel_verify.solvers.ceilings import informed_ceiling
-from absel_verify.solvers.dynamic_programming import evaluate_in_floats, evaluate_policy
-from absel_verify.solvers.memoryless_policies import NoCommonAction, find_memoryless_policy
-from absel_verify.solvers.policy_space import PolicySpace
+from absel_verify.solvers.planning.dynamic_programming import evaluate_in_floats, evaluate_policy
+from absel_verify.solvers.planning.rational import evaluate_exactly
+from absel_verify.solvers.policies.memoryless_policies import NoCommonAction, find_memoryless_policy
+from absel_verify.solvers.policies.policy_space import PolicySpace
 from absel_verify.solvers.ranges import WIDE
-from absel_verify.solvers.rational import evaluate_exactly
 from absel_verify.solvers.solution import PairPolicy, Solution
 
 _POLICIES_REMEMBERED = 256

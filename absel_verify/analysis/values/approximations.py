@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from absel_verify.analysis.assessment import AbstractionResult
 from absel_verify.analysis.values.valuation import Valuation, ValueStatus
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.defaults import DEFAULT_SECONDS
+from absel_verify.core.budget import Budget
+from absel_verify.core.defaults import DEFAULT_SECONDS
+from absel_verify.model.graph.graph import DependencyGraph
 
 if TYPE_CHECKING:
     from absel_verify.analysis.values.estimates import OptimalEstimate
@@ -54,7 +54,7 @@ def approximated(
     ):
         return Approximated(found, optimum)
     from absel_verify.analysis.values.estimates import estimate_values
-    from absel_verify.solvers.linear_ceiling import linear_ceiling
+    from absel_verify.solvers.factored.linear_ceiling import linear_ceiling
 
     if optimum.range.ends[1] is None and optimum.status == ValueStatus.NOT_COMPUTED:
         optimum = optimum.capped(linear_ceiling(structure, budget.part(share=0.25)))

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeVar, cast
 
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import TooLarge
-from absel_verify.flat.enumerated_mdp import EnumeratedMDP, Labelling
-from absel_verify.flat.enumeration import enumerate_states
-from absel_verify.flat.sparse import Array, SparseMDP
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP, Labelling
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.flat.sparse import Array, SparseMDP
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import solve
+from absel_verify.solvers.planning.dynamic_programming import solve
 from absel_verify.solvers.solution import Solution
 
 T = TypeVar("T")

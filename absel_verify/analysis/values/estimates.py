@@ -16,12 +16,12 @@ import numpy as np
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.core.progress import announce
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, Model
+from absel_verify.model.flat.sparse import Array
 from absel_verify.model.spec.abstractions import keeping
-from absel_verify.progress import announce
 from absel_verify.simulation.compiled import CompiledSampler
 from absel_verify.solvers.sampled.actions import with_distinct_actions
 from absel_verify.solvers.sampled.episodes import (

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from absel_verify.flat.enumerated_mdp import EnumeratedMDP, Labelling
-from absel_verify.flat.sparse import Array
 from absel_verify.model.expressions.numbers import Value, simplest_near
 from absel_verify.model.factored_mdp import Abstraction, State
-from absel_verify.solvers.policy_space import PolicySpace
+from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP, Labelling
+from absel_verify.model.flat.sparse import Array
+from absel_verify.solvers.policies.policy_space import PolicySpace
 from absel_verify.solvers.solution import PairPolicy
 
 _MOST_PLAIN_ROWS = 200_000

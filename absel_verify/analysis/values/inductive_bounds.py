@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from absel_verify.budget import Budget
-from absel_verify.flat.sparse import SparseMDP, with_end
+from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.numbers import ONE, ZERO, probability
 from absel_verify.model.factored_mdp import Model, State
+from absel_verify.model.flat.sparse import SparseMDP, with_end
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import solve_in_floats
+from absel_verify.solvers.planning.dynamic_programming import solve_in_floats
 
 StateValues = dict[State, fmpq]
 # For each choice at a time and in a state: the mean reward, and the chance of each next state.

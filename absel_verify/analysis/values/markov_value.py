@@ -8,25 +8,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.analysis.markov.complete.belief_basis import BasisProof
-from absel_verify.analysis.markov.complete.induced_mdp import markov_table
-from absel_verify.analysis.markov.procedure import Decider, Decision
-from absel_verify.analysis.markov.structural import GraphProof
 from absel_verify.analysis.values.enumerations import Enumerations, only
 from absel_verify.analysis.values.found_policy import FoundPolicy
 from absel_verify.analysis.values.valuation import Valuation
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import TooLarge
-from absel_verify.flat.conversion import mdp_of_table
-from absel_verify.flat.mixtures import as_one_node, merged
-from absel_verify.flat.sparse import Array, SparseMDP
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.markov.complete.belief_basis import BasisProof
+from absel_verify.markov.complete.induced_mdp import markov_table
+from absel_verify.markov.procedure import Decider, Decision
+from absel_verify.markov.structural import GraphProof
 from absel_verify.model.expressions.rule import topological_order
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.factored_mdp import Abstraction, State
+from absel_verify.model.flat.conversion import mdp_of_table
+from absel_verify.model.flat.mixtures import as_one_node, merged
+from absel_verify.model.flat.sparse import Array, SparseMDP
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import solve
-from absel_verify.solvers.rational import solve_exactly
+from absel_verify.solvers.planning.dynamic_programming import solve
+from absel_verify.solvers.planning.rational import solve_exactly
 from absel_verify.solvers.solution import Solution
 
 _MAX_EXACT_WORK = 3_000_000

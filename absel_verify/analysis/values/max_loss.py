@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 from fractions import Fraction
 
 from absel_verify.analysis.values.valuation import Loss, Valuation
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 
 
 class Gate(StrEnum):

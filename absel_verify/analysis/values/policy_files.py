@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from absel_verify.analysis.values.found_policy import FoundPolicy
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike, write_text
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike, write_text
 from absel_verify.model.expressions.limits import MAX_LABELLED_STATES
 from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.policy_columns import (

@@ -6,11 +6,11 @@ import functools
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.flat.end_components import steps_from_start
-from absel_verify.flat.enumerated_mdp import EnumeratedMDP
-from absel_verify.flat.sparse import SMALLEST, Array
+from absel_verify.core.budget import Budget
 from absel_verify.model.factored_mdp import Model, State
+from absel_verify.model.flat.end_components import steps_from_start
+from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP
+from absel_verify.model.flat.sparse import SMALLEST, Array
 from absel_verify.model.policy import Policy
 from absel_verify.solvers.solution import PairPolicy
 

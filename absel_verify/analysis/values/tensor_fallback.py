@@ -12,18 +12,18 @@ import numpy as np
 from absel_verify.analysis.values.enumerations import Enumerations
 from absel_verify.analysis.values.found_policy import FoundPolicy
 from absel_verify.analysis.values.valuation import Valuation, ValueStatus
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import TooLarge
-from absel_verify.flat.batch_inference import rows_of
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.factored_mdp import Abstraction, State
+from absel_verify.model.flat.batch_inference import rows_of
+from absel_verify.model.flat.sparse import Array
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.model.policy import Policy
 from absel_verify.solvers.ranges import Range
 
 if TYPE_CHECKING:
     from absel_verify.solvers.factored.memoryless import Labels
-    from absel_verify.solvers.tensor_values import TensorSolver
+    from absel_verify.solvers.factored.tensor_values import TensorSolver
 
 _MOST_BITS = 32  # with more states, the solver is not worth loading
 _FEWEST_BITS_TO_PREFER, _MOST_BITS_TO_PREFER = 15, 22
@@ -50,7 +50,7 @@ class TensorFallback:
             raise TooLarge("there are too many states")
         if structure.original.without_memory.kernel:
             raise TooLarge("a flat model has no factors")
-        from absel_verify.solvers.tensor_values import TensorSolver
+        from absel_verify.solvers.factored.tensor_values import TensorSolver
 
         return self._enumerations.once(
             ("tensor", cone), lambda: TensorSolver(structure, cone, budget)

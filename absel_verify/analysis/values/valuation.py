@@ -9,7 +9,7 @@ from enum import StrEnum, auto
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
-from absel_verify.budget import Budget
+from absel_verify.core.budget import Budget
 from absel_verify.solvers.ranges import UNKNOWN, WIDE, Range
 
 if TYPE_CHECKING:

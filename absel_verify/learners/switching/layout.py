@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from absel_verify.errors import InputError, Place, TooLarge
+from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.learners.switching.kernel import LEAF, VIEW, CompiledModel, Sight
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.rule import Rule, topological_order

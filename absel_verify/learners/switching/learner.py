@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from absel_verify.errors import InputError, Place, TooLarge, near_name
+from absel_verify.core.errors import InputError, Place, TooLarge, near_name
 from absel_verify.learners.switching import kernel
 from absel_verify.learners.switching.layout import layout_of
 from absel_verify.learners.switching.scheme import UPDATES, Scheme, require_whole

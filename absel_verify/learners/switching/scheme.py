@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 
-from absel_verify.errors import InputError, near_name
+from absel_verify.core.errors import InputError, near_name
 
 UPDATES = ("bandit", "monte-carlo", "n-step", "q-learning")
 _CHOICES = {

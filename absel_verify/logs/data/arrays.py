@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from absel_verify.errors import InputError, Place, near_name
-from absel_verify.files import PathLike
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.files import PathLike
+from absel_verify.core.results import listed
 from absel_verify.logs.data.columns import Array
 from absel_verify.logs.data.table import MAX_COLUMNS, RawTable, frame_table, too_wide, unused_name
-from absel_verify.results import listed
 
 MINARI_PREFIX = "minari:"
 

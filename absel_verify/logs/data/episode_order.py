@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from absel_verify.errors import InputError, Place
+from absel_verify.core.errors import InputError, Place
 from absel_verify.logs.data.columns import MISSING, Array, Column, is_words
 from absel_verify.logs.data.table import RawTable
 

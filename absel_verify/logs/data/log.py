@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from absel_verify.defaults import REQUIRED, ROLES
-from absel_verify.delimited import MissingColumn, column_key, find_column
-from absel_verify.errors import InputError, Place, near_name
+from absel_verify.core.defaults import REQUIRED, ROLES
+from absel_verify.core.delimited import MissingColumn, column_key, find_column
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.results import listed
 from absel_verify.logs.data.columns import MISSING, Array, Column, is_words
 from absel_verify.logs.data.episode_order import arrange
 from absel_verify.logs.data.number_parsing import NO_VALUE
 from absel_verify.logs.data.table import RawTable, numbered_families
-from absel_verify.results import listed
 
 # In place of a column's name: the log has no action, or no reward.
 NO_COLUMN = "none"

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from absel_verify.errors import InputError, Place
+from absel_verify.core.errors import InputError, Place
 from absel_verify.logs.data.columns import MISSING, Array, Column, compact, words_column
 from absel_verify.logs.data.writers import FORMULA
 

@@ -16,9 +16,9 @@ import pyarrow.csv
 import pyarrow.dataset
 import pyarrow.parquet
 
-from absel_verify import delimited
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike
+from absel_verify.core import delimited
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike
 from absel_verify.logs.data.columns import Array
 from absel_verify.logs.data.table import RawTable, arrow_table, by_row, frame_table
 from absel_verify.logs.data.writers import FORMULA

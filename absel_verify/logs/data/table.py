@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from absel_verify import delimited
-from absel_verify.errors import InputError, Place, near_name
+from absel_verify.core import delimited
+from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.logs.data.columns import Column, compact, words_column
 from absel_verify.logs.data.number_parsing import Locate, parse_columns
 

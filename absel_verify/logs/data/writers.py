@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike, replacing
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike, replacing
 from absel_verify.model.spellings import as_text
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from absel_verify.defaults import DEFAULT_BINS, MAX_BINS
-from absel_verify.errors import InputError
+from absel_verify.core.defaults import DEFAULT_BINS, MAX_BINS
+from absel_verify.core.errors import InputError
 from absel_verify.logs.data.columns import (
     Codes,
     Column,

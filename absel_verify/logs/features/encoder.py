@@ -9,8 +9,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from absel_verify.errors import InputError, Place
-from absel_verify.factories import find_factory
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.factories import find_factory
 from absel_verify.logs.data.columns import Array, compact, is_words
 from absel_verify.logs.data.log import Log
 from absel_verify.logs.data.table import MAX_COLUMNS, unused_name

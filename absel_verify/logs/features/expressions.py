@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from absel_verify.delimited import find_column
-from absel_verify.errors import InputError
+from absel_verify.core.delimited import find_column
+from absel_verify.core.errors import InputError
 from absel_verify.logs.data.columns import (
     Array,
     Column,

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from absel_verify.delimited import find_column
-from absel_verify.errors import InputError, Place
+from absel_verify.core.delimited import find_column
+from absel_verify.core.errors import InputError, Place
 from absel_verify.logs.data.columns import MISSING, Array, Column, combined, is_words, words_column
 from absel_verify.logs.data.log import Log
 from absel_verify.logs.features import numeric

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from threadpoolctl import threadpool_limits
 
+from absel_verify.core.progress import announce
 from absel_verify.logs.data.columns import Array, is_words, spread_sample
 from absel_verify.logs.data.episode_order import run_lengths
 from absel_verify.logs.data.log import Log
@@ -22,7 +23,6 @@ from absel_verify.logs.independence.findings import (
     OmittedFeature,
     TestKind,
 )
-from absel_verify.progress import announce
 
 _FEWEST_ROWS = 200
 _ROWS_AN_INPUT = 5

@@ -10,7 +10,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from absel_verify.defaults import FEWEST_VISITS, MAX_DEPTH
+from absel_verify.core.defaults import FEWEST_VISITS, MAX_DEPTH
 from absel_verify.logs.data.columns import MISSING, Array, Codes, combined, spread_sample
 from absel_verify.logs.independence import betting_kernels as kernels
 from absel_verify.logs.independence.findings import Effect

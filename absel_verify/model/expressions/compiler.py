@@ -7,8 +7,8 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, near_name
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, near_name
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions import parser as syntax
 from absel_verify.model.expressions.evaluation import value

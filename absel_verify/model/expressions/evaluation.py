@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from absel_verify.errors import InputError, TooLarge
+from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import ONE, ZERO, Distribution, Probability, Value
 from absel_verify.model.expressions.tree import Const, Expr

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.limits import MAX_STEPS_REMEMBERED
 from absel_verify.model.expressions.tree import Const, Expr, Kind, Var, make, now

@@ -13,7 +13,7 @@ from typing import Any
 
 from flint import fmpq
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions.limits import MAX_NUMBER_BITS
 
 Number = int | Fraction

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import array_arithmetic as arrays
 from absel_verify.model.expressions.limits import MAX_NUMBER_BITS, MAX_VALUES
 from absel_verify.model.expressions.numbers import (

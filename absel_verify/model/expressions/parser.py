@@ -12,7 +12,7 @@ import itertools
 import re
 import warnings
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions.limits import MAX_EXPRESSION_CHARACTERS, MAX_EXPRESSION_DEPTH
 from absel_verify.model.expressions.numbers import from_decimal
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from absel_verify.errors import NOWHERE, InputError, Place
+from absel_verify.core.errors import NOWHERE, InputError, Place
 from absel_verify.model.expressions import evaluation
 from absel_verify.model.expressions.evaluation import Environment
 from absel_verify.model.expressions.numbers import Distribution, Value, is_number, show

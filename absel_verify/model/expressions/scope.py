@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar
 
-from absel_verify.errors import InputError, near_name
+from absel_verify.core.errors import InputError, near_name
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.memory import HIDDEN, REWARD, Memories
 from absel_verify.model.expressions.numbers import Rounding, Value

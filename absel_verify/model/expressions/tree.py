@@ -11,8 +11,8 @@ from enum import StrEnum, auto
 from typing import Any
 from weakref import WeakValueDictionary
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.limits import MAX_EXPANDED_TERMS
 from absel_verify.model.expressions.numbers import Value, fraction, is_number, tidy

@@ -10,8 +10,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value, is_number
 from absel_verify.model.expressions.tree import Const, Expr, Var, nodes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions import parser as syntax
 from absel_verify.model.expressions.memory import Memory, unguarded

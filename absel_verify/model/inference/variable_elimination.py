@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from absel_verify.budget import Budget
-from absel_verify.errors import InputError, TooLarge
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.model.expressions.numbers import ONE, Probability, Value
 from absel_verify.model.expressions.rule import Network, Rule, topological_order
 from absel_verify.model.expressions.tree import Kind, Var

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from absel_verify.argument_types import AbstractionLike
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, Place, near_name
+from absel_verify.core.argument_types import AbstractionLike
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.results import listed
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions import parser
 from absel_verify.model.expressions.compiler import Context, UnknownFunction
@@ -27,7 +28,6 @@ from absel_verify.model.spec.labels_file import read_labels_file
 from absel_verify.model.spec.located import Located
 from absel_verify.model.spec.rules import read_rule
 from absel_verify.model.validation import check_state_rule
-from absel_verify.results import listed
 
 _MOST_STARS = 4  # more would make matching slow
 

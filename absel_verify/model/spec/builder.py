@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, Place, near_name
-from absel_verify.files import PathLike, read_text
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.files import PathLike, read_text
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions import parser as syntax
 from absel_verify.model.expressions.compiler import Context

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from absel_verify.argument_types import AbstractionLike, AbstractionsLike
-from absel_verify.budget import checkpoint, loading
-from absel_verify.errors import InputError, Place
-from absel_verify.files import PathLike
+from absel_verify.core.argument_types import AbstractionLike, AbstractionsLike
+from absel_verify.core.budget import checkpoint, loading
+from absel_verify.core.errors import InputError, Place
+from absel_verify.core.files import PathLike
 from absel_verify.model.expressions.scope import Scope
 from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.memory import remembering, with_frames

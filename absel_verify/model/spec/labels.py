@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, Place
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, Place
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions import parser
 from absel_verify.model.expressions.compiler import Context

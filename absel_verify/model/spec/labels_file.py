@@ -9,10 +9,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from absel_verify.budget import checkpoint
-from absel_verify.delimited import Row, find_column, read_rows
-from absel_verify.errors import InputError, Place, near_name, nearest
-from absel_verify.files import PathLike, write_text
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.delimited import Row, find_column, read_rows
+from absel_verify.core.errors import InputError, Place, near_name, nearest
+from absel_verify.core.files import PathLike, write_text
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Rule

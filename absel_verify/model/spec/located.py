@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from absel_verify.errors import NOWHERE, InputError, Place, near_name
+from absel_verify.core.errors import NOWHERE, InputError, Place, near_name
 from absel_verify.model.spec.yaml_reader import line_of
 
 

@@ -14,8 +14,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, near_name
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, near_name
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.compiler import (
     Context,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from absel_verify.argument_types import AbstractionLike
-from absel_verify.errors import InputError, Place, near_name, nearest
+from absel_verify.core.argument_types import AbstractionLike
+from absel_verify.core.errors import InputError, Place, near_name, nearest
 from absel_verify.model.expressions.compiler import Context
 from absel_verify.model.expressions.numbers import Value, show
 from absel_verify.model.expressions.rule import Rule

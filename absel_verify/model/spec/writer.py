@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.limits import MAX_EXPRESSION_CHARACTERS, MAX_FILE_BYTES
 from absel_verify.model.expressions.memory import unguarded

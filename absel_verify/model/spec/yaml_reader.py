@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from absel_verify.budget import checkpoint
-from absel_verify.errors import InputError, Place
+from absel_verify.core.budget import checkpoint
+from absel_verify.core.errors import InputError, Place
 from absel_verify.model.expressions.limits import MAX_ALIASED_NODES, MAX_YAML_DEPTH
 from absel_verify.model.expressions.numbers import from_decimal
 

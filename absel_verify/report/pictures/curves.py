@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from absel_verify.core.results import Document
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, to_svg
-from absel_verify.results import Document
 
 _MARKERS = "os^vDP*"
 _RETURN_TICKS = (-2000, -1000, -500, -200, -100, -50, -30)

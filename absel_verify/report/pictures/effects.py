@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from absel_verify.report.audit_text import by_regression
+from absel_verify.core.results import Document
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, to_svg
-from absel_verify.results import Document
+from absel_verify.report.wording.audit_text import by_regression
 
 _MOST_SHOWN = 40
 _LONGEST_LABEL = 36

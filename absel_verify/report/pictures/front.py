@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from matplotlib.ticker import MaxNLocator
 
-from absel_verify.report import phrases
+from absel_verify.core.results import Document
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, shortened, to_svg
-from absel_verify.results import Document
+from absel_verify.report.wording import phrases
 
 _STYLES = {
     "proved": ("Markov", "o", COLOURS[2]),

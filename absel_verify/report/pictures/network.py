@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from absel_verify.core.results import Document
 from absel_verify.report.pictures.canvas import literal, new_figure, shortened, to_svg
-from absel_verify.results import Document
 
 _FILLS = {"relevant": "#cfe6f5", "redundant": "#fbe3b8", "empty": "#eeeeee", "constant": "#ffffff"}
 _UNFOLDED_UP_TO = 10

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from absel_verify.core.results import Document
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, to_svg
-from absel_verify.results import Document
 
 _FLOOR = 0.5  # a log axis has no zero
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from absel_verify.core.results import Document
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, shortened, to_svg
-from absel_verify.results import Document
 
 _CELLS = {
     "always": ("✓", "#bfe5d5"),

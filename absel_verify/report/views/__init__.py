@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import importlib
 
+from absel_verify.core.results import Document
 from absel_verify.report.page import Page
-from absel_verify.results import Document
 
 KINDS = (
     "audit",

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from absel_verify.report import audit_text as words
-from absel_verify.report import phrases
-from absel_verify.report.log_text import log_blocks
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import (
     TONE_OF_TRUTH,
     Block,
@@ -16,7 +14,9 @@ from absel_verify.report.page import (
     Tone,
     overall_tone,
 )
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import audit_text as words
+from absel_verify.report.wording import phrases
+from absel_verify.report.wording.log_text import log_blocks
 
 _MOST_DETAILED = 12
 _MOST_ADVISED = 3

@@ -3,15 +3,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from absel_verify.report import phrases
-from absel_verify.report.abstraction_text import (
-    TONES,
-    front_figure,
-    network_figure,
-    summary,
-)
-from absel_verify.report.estimate_text import estimate_blocks
-from absel_verify.report.off_policy_text import off_policy_blocks
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import (
     TONE_OF_TRUTH,
     Block,
@@ -23,8 +15,17 @@ from absel_verify.report.page import (
     Tone,
     overall_tone,
 )
-from absel_verify.report.refinement_text import refinement_lines
-from absel_verify.report.value_text import (
+from absel_verify.report.wording import phrases
+from absel_verify.report.wording.abstraction_text import (
+    TONES,
+    front_figure,
+    network_figure,
+    summary,
+)
+from absel_verify.report.wording.estimate_text import estimate_blocks
+from absel_verify.report.wording.off_policy_text import off_policy_blocks
+from absel_verify.report.wording.refinement_text import refinement_lines
+from absel_verify.report.wording.value_text import (
     gate_text,
     loss_ends,
     loss_text,
@@ -33,8 +34,7 @@ from absel_verify.report.value_text import (
     share_of_distance,
     status_of,
 )
-from absel_verify.report.witness_text import witness_blocks, witness_text
-from absel_verify.results import Document, listed
+from absel_verify.report.wording.witness_text import witness_blocks, witness_text
 
 _MOST_WITNESSES = 12
 

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 from collections import Counter
 
-from absel_verify.report import phrases
-from absel_verify.report.abstraction_text import network_figure
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import Case, Mark, Page, Paragraph, Table, Tone
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import phrases
+from absel_verify.report.wording.abstraction_text import network_figure
 
 _UNFOLDED_UP_TO = 40
 

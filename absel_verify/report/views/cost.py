@@ -2,17 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from absel_verify.report import phrases
-from absel_verify.report.abstraction_text import TONES
-from absel_verify.report.cost_text import (
-    advice_sentence,
-    headline,
-    learner_sentence,
-    loss_span,
-    remedy_name,
-    span,
-)
-from absel_verify.report.estimate_text import estimate_blocks, estimated_loss, estimated_value
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import (
     TONE_OF_TRUTH,
     Block,
@@ -26,8 +16,22 @@ from absel_verify.report.page import (
     Tone,
     overall_tone,
 )
-from absel_verify.report.value_text import gate_text
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import phrases
+from absel_verify.report.wording.abstraction_text import TONES
+from absel_verify.report.wording.cost_text import (
+    advice_sentence,
+    headline,
+    learner_sentence,
+    loss_span,
+    remedy_name,
+    span,
+)
+from absel_verify.report.wording.estimate_text import (
+    estimate_blocks,
+    estimated_loss,
+    estimated_value,
+)
+from absel_verify.report.wording.value_text import gate_text
 
 _MOST_DETAILS = 12
 _MOST_REMEDIES = 6

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-from absel_verify.report import phrases, value_text
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import TONE_OF_TRUTH, Case, Mark, Page, Paragraph, Tone
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import phrases, value_text
 
 
 def page(document: Document) -> Page:

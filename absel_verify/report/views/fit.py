@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from absel_verify.report import phrases
-from absel_verify.report.audit_text import chance, verdict
-from absel_verify.report.log_text import log_blocks
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import Case, Mark, Page, Paragraph, Table, Tone
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import phrases
+from absel_verify.report.wording.audit_text import chance, verdict
+from absel_verify.report.wording.log_text import log_blocks
 
 
 def page(document: Document) -> Page:

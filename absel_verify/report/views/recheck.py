@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-from absel_verify.report import phrases
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import Block, Case, Mark, Page, Paragraph, Table, Tone
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import phrases
 
 _TONES = {"accepted": Tone.GOOD, "refused": Tone.BAD}
 _CLAIMS = {"proved": "is Markov", "refuted": "is not Markov"}

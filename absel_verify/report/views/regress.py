@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from absel_verify.report import phrases
+from absel_verify.core.results import Document
 from absel_verify.report.page import (
     TONE_OF_STATUS,
     Block,
@@ -18,7 +18,7 @@ from absel_verify.report.page import (
     Tone,
     overall_tone,
 )
-from absel_verify.results import Document
+from absel_verify.report.wording import phrases
 
 _CURVES_A_FIGURE = 8
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from absel_verify.report import phrases
+from absel_verify.core.results import Document
 from absel_verify.report.page import (
     Block,
     Case,
@@ -15,7 +15,7 @@ from absel_verify.report.page import (
     Tone,
     overall_tone,
 )
-from absel_verify.results import Document
+from absel_verify.report.wording import phrases
 
 _ROW_MARKS = {
     "reproduced": Mark("reproduced", Tone.GOOD),

@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import shlex
 
-from absel_verify.report import abstraction_text, phrases, value_text
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import Block, Case, Heading, Mark, Page, Paragraph, Tone
-from absel_verify.report.refinement_text import refinement_lines
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import abstraction_text, phrases, value_text
+from absel_verify.report.wording.refinement_text import refinement_lines
 
 
 def page(document: Document) -> Page:

@@ -3,8 +3,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from absel_verify.report import phrases
-from absel_verify.report.abstraction_text import TONES
+from absel_verify.core.results import Document, listed
 from absel_verify.report.page import (
     TONE_OF_STATUS,
     Block,
@@ -19,8 +18,9 @@ from absel_verify.report.page import (
     Tone,
     overall_tone,
 )
-from absel_verify.report.witness_text import state_text
-from absel_verify.results import Document, listed
+from absel_verify.report.wording import phrases
+from absel_verify.report.wording.abstraction_text import TONES
+from absel_verify.report.wording.witness_text import state_text
 
 _MOST_CHOICES = 40
 

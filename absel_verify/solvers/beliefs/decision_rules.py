@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.beliefs.hidden_model import MAX_ENTRIES, HiddenModel
 
 _RULES_A_STAGE = 32

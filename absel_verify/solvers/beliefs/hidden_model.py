@@ -16,8 +16,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import EPSILON, Array, SparseMDP
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.sparse import EPSILON, Array, SparseMDP
 
 MAX_ENTRIES = 12_000_000
 _SMALLEST_CHANCE = 1e-200  # products with beliefs and weights then stay clear of underflow

@@ -14,9 +14,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.beliefs.hidden_model import HiddenModel, Observed, pushed
 
 _MAX_PRODUCTS = 3e8

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from absel_verify.flat.sparse import Array
+from absel_verify.model.flat.sparse import Array
 
 Compressed = tuple[Array, Array, Array]  # bounds, positions, entries
 

@@ -13,9 +13,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.beliefs.hidden_model import MAX_ENTRIES, HiddenModel, pushed
 from absel_verify.solvers.beliefs.lower_bound import LowerBound
 from absel_verify.solvers.beliefs.upper_bound import UpperBound, normalised

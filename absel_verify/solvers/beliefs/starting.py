@@ -7,15 +7,15 @@ import contextlib
 import numpy as np
 from scipy import sparse
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import EPSILON, Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.sparse import EPSILON, Array
 from absel_verify.solvers.beliefs.hidden_model import HiddenModel, Observed, pushed
 from absel_verify.solvers.beliefs.informed_bound import informed_scores, timed_scores
 from absel_verify.solvers.beliefs.search import BeliefSearch
+from absel_verify.solvers.chains.markov_chains import reaching
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.dynamic_programming import evaluate_in_floats
-from absel_verify.solvers.markov_chains import reaching
+from absel_verify.solvers.planning.dynamic_programming import evaluate_in_floats
 
 _MAX_POLICIES = 9
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from absel_verify.flat.sparse import Array
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.beliefs import kernels
 from absel_verify.solvers.beliefs.hidden_model import HiddenModel, Successors, pushed
 

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import Limit, TooLarge
-from absel_verify.flat.sparse import EPSILON, UNDERFLOW, Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import Limit, TooLarge
+from absel_verify.core.progress import announce
 from absel_verify.model.factored_mdp import CriterionKind
-from absel_verify.progress import announce
+from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array
 from absel_verify.solvers.criterion import Criterion
 from absel_verify.solvers.factored.expectation import Expectation
 from absel_verify.solvers.factored.tables import RuleTables, Term

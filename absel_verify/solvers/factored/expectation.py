@@ -11,9 +11,9 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.flat.sparse import EPSILON, Array
+from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.tree import Var
+from absel_verify.model.flat.sparse import EPSILON, Array
 from absel_verify.solvers.factored.schedule import Branch, EliminationStep, schedule
 from absel_verify.solvers.factored.tables import RuleTables
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from absel_verify.flat.sparse import Array
+from absel_verify.model.flat.sparse import Array
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import EPSILON, UNDERFLOW, Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.tree import Var, next_value
 from absel_verify.model.factored_mdp import CriterionKind
+from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array
 from absel_verify.solvers.criterion import Criterion
 from absel_verify.solvers.factored.max_sum import MaxSum, Scope
 from absel_verify.solvers.factored.tables import RuleTable, RuleTables

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.sparse import Array
 
 Scope = tuple[int, ...]  # components by number, ascending
 

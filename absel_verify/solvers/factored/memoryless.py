@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.batch_inference import Column, grouped
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import REWARD, Abstraction, CriterionKind
+from absel_verify.model.flat.batch_inference import Column, grouped
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.factored.bellman import Backup, Shares, TensorMDP, Values
 from absel_verify.solvers.factored.tables import RuleTable
 from absel_verify.solvers.ranges import Range

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.tree import Kind, Var, next_value
 from absel_verify.model.factored_mdp import END
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.factored.tables import RuleTable, RuleTables
 
 _MAX_CELLS = 1 << 27

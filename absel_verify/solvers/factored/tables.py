@@ -10,11 +10,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import InputError, TooLarge
-from absel_verify.flat.batch_inference import BatchQuery, Column, Outcomes
-from absel_verify.flat.sparse import EPSILON, Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.core.progress import announce
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Network, Rule, roots, topological_order
@@ -32,7 +30,9 @@ from absel_verify.model.expressions.tree import (
     substitute,
 )
 from absel_verify.model.factored_mdp import END, REWARD
-from absel_verify.progress import announce
+from absel_verify.model.flat.batch_inference import BatchQuery, Column, Outcomes
+from absel_verify.model.flat.sparse import EPSILON, Array
+from absel_verify.model.graph.graph import DependencyGraph
 
 _MAX_CELLS = 1 << 21
 _LONGEST_INLINED = 2_000

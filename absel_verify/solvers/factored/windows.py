@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.flat.sparse import Array
 from absel_verify.model.expressions.tree import Var, next_value
+from absel_verify.model.flat.sparse import Array
 from absel_verify.solvers.factored.tables import RuleTable, RuleTables
 
 _WIDEST = 6

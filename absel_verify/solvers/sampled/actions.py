@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from absel_verify.budget import Budget
-from absel_verify.errors import InputError
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError
 from absel_verify.model.expressions.evaluation import value
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.tree import ACTION, Expr, nodes

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from absel_verify.budget import Budget
-from absel_verify.errors import TooLarge
-from absel_verify.flat.sparse import Array
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.model.factored_mdp import CriterionKind
+from absel_verify.model.flat.sparse import Array
 from absel_verify.simulation.compiled import CompiledSampler
 
 # From states to a score for each action. The available action with the highest is played.

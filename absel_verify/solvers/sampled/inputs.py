@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from absel_verify.flat.sparse import Array
 from absel_verify.model.expressions.numbers import numbers_first
 from absel_verify.model.expressions.tree import Expr, Var
 from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.flat.sparse import Array
 from absel_verify.simulation.compiled import CompiledSampler
 
 _MOST_INDICATORS = 64

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from absel_verify.flat.sparse import Array
+from absel_verify.model.flat.sparse import Array
 
 _HIDDEN = 64
 _BATCH = 128

@@ -6,10 +6,10 @@ import pytest
 
 import absel_verify
 from absel_verify import InputError, build_model, check, evaluate, from_arrays
-from absel_verify.progress import listening
-from absel_verify.report.cost_text import span
-from absel_verify.report.html import render
+from absel_verify.core.progress import listening
+from absel_verify.report.renderers.html import render
 from absel_verify.report.views import page_of
+from absel_verify.report.wording.cost_text import span
 
 # The ranges of these models close, so no result depends on the time.
 cost = partial(absel_verify.cost, timeout=1e5)

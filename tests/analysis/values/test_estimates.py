@@ -6,11 +6,11 @@ import pytest
 from absel_verify import build_model, load
 from absel_verify.analysis.values.approximations import before_estimates
 from absel_verify.analysis.values.estimates import _interval, estimate_values
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
+from absel_verify.core.budget import Budget
+from absel_verify.core.results import plain
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.model.spec.candidates import read_candidates
-from absel_verify.report.estimate_text import estimate_blocks, estimated_loss
-from absel_verify.results import plain
+from absel_verify.report.wording.estimate_text import estimate_blocks, estimated_loss
 from absel_verify.simulation.compiled import CompiledSampler
 from absel_verify.solvers.sampled.actions import with_distinct_actions
 from absel_verify.solvers.sampled.episodes import EndlessEpisodes, returns
@@ -112,7 +112,9 @@ def test_actions_that_do_the_same_are_searched_as_one_but_played_at_random_as_ma
 
 def test_a_vast_model_gets_an_estimate_which_passes_no_gate(cli, monkeypatch):
     monkeypatch.setattr("absel_verify.analysis.values.estimates._MOST_EFFORT", 0.05)
-    monkeypatch.setattr("absel_verify.solvers.linear_ceiling.linear_ceiling", lambda *_: 800.0)
+    monkeypatch.setattr(
+        "absel_verify.solvers.factored.linear_ceiling.linear_ceiling", lambda *_: 800.0
+    )
     options = "--drop", "up_3", "--max-loss", "99%", "--timeout", 1000, "--json"
     run = cli("check", "ring", "--set", "n=40", *options)
     [found] = run.json["abstractions"]

@@ -74,7 +74,7 @@ def test_labels_go_beside_the_table(frames, tmp_path):
 def test_a_model_too_large_to_enumerate_has_a_policy_too(tmp_path, monkeypatch):
     model = load("ring", constants={"n": 4})
     expected = check(model, drop="up_3").optimal_value
-    monkeypatch.setattr("absel_verify.flat.enumeration.MAX_PAIRS", 1)
+    monkeypatch.setattr("absel_verify.model.flat.enumeration.MAX_PAIRS", 1)
     result = check(model, policies=tmp_path)
     assert result.optimal_range[0] <= expected <= result.optimal_range[1]
     for one in result.abstractions:
@@ -91,7 +91,7 @@ def test_more_frames_or_more_entries_never_earn_less():
 
 def test_a_search_that_fails_falls_back_on_a_coarser_policy(monkeypatch):
     from absel_verify.analysis.values import abstraction_value
-    from absel_verify.errors import TooLarge
+    from absel_verify.core.errors import TooLarge
 
     search = abstraction_value.find_memoryless_policy
 

@@ -7,10 +7,10 @@ import pytest
 
 from absel_verify import build_model, check, evaluate, from_arrays, load, suggest
 from absel_verify.analysis.values.valuation import Loss, Valuation, ValueStatus
-from absel_verify.budget import Budget
-from absel_verify.dbn.graph import DependencyGraph
-from absel_verify.errors import TooLarge
-from absel_verify.flat.enumeration import enumerate_states
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.report.views import page_of
 from absel_verify.solvers.ranges import Range
 
@@ -32,7 +32,7 @@ def holds(ends, truth):
 @pytest.fixture(params=["with rationals", "in floats alone"])
 def arithmetic(request, monkeypatch):
     if request.param == "in floats alone":
-        monkeypatch.setattr("absel_verify.solvers.rational.MAX_TRANSITIONS", 0)
+        monkeypatch.setattr("absel_verify.solvers.planning.rational.MAX_TRANSITIONS", 0)
 
 
 def test_a_huge_penalty_hides_no_small_reward(arithmetic):
@@ -194,7 +194,7 @@ def test_a_negative_optimum_gives_the_loss_as_a_share_of_the_way_to_random_play(
 @pytest.mark.parametrize("keys", [{"discount": 0.9}, {"horizon": 5}, {}])
 def test_a_flat_model_is_enumerated_as_its_rules_would_be(keys, many_numbers, monkeypatch):
     if many_numbers:
-        monkeypatch.setattr("absel_verify.flat.kernel_enumeration._FEW_NUMBERS", 1)
+        monkeypatch.setattr("absel_verify.model.flat.kernel_enumeration._FEW_NUMBERS", 1)
     rng = np.random.default_rng(0)
     moves = rng.random((7, 3, 7)) * (rng.random((7, 3, 7)) < 0.6)
     moves[:, :, 0], moves[:, :, 6] = 0.1, 0

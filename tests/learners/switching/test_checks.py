@@ -1,6 +1,6 @@
 import pytest
 
-from absel_verify.learner_checks.behaviour.switching import PROBES, switching_check
+from absel_verify.learners.checks.behaviour.switching import PROBES, switching_check
 from support.switching_bugs import BUGS, uncompiled
 
 

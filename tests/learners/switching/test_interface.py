@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from absel_verify import InputError, load
+from absel_verify.formats.sources import bundled_models
 from absel_verify.learners.switching import Scheme, SwitchingLearner, learner
 from absel_verify.model.spec.selection import selection_of
-from absel_verify.sources import bundled_models
 
 ROVER = load("mars-rover", constants={"size": 4, "ditches": 3})
 BANDIT = load("two-arm-bandit")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from absel_verify import audit, build_model, simulate
-from absel_verify.errors import Place
+from absel_verify.core.errors import Place
 from absel_verify.logs.features.expressions import log_scope
 from absel_verify.logs.features.observed import Observer
 from absel_verify.logs.sources import read_log

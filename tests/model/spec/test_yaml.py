@@ -3,7 +3,7 @@
 import pytest
 from ruamel.yaml import YAML
 
-from absel_verify.errors import InputError
+from absel_verify.core.errors import InputError
 from absel_verify.model.spec.builder import read_model_text
 from absel_verify.model.spec.yaml_reader import read_yaml
 

@@ -1,0 +1,1 @@
+"""Exporting a certificate to Coq, and running Coq on it."""

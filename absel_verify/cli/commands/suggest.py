@@ -1,0 +1,52 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from absel_verify.cli import output
+from absel_verify.cli.abstraction_options import Frames, Labels, Workers
+from absel_verify.cli.runs import Scheduler
+from absel_verify.cli.source import Instance, Memory, Settings, Source, Timeout, load_source
+from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.results import Result
+
+
+@output.reporting
+def command(
+    source: Source,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Your own candidate, to compare and refine. Repeat it."),
+    ] = None,
+    labels: Labels = None,
+    frames: Frames = 1,
+    labels_out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the coarsest bisimulation here, for --labels."),
+    ] = None,
+    settings: Settings = None,
+    instance: Instance = None,
+    timeout: Timeout = DEFAULT_SECONDS,
+    memory: Memory = DEFAULT_MEGABYTES,
+    seed: output.Seed = 0,
+    workers: Workers = 1,
+    scheduler: Scheduler = None,
+) -> Result:
+    """Find the smallest abstractions that lose nothing or are Markov, and size against value."""
+    from absel_verify.analysis.suggest import suggest
+
+    model = load_source(source, settings, instance)
+    return suggest(
+        model,
+        abstractions=keep,
+        timeout=timeout,
+        memory=memory,
+        seed=seed,
+        labels=labels,
+        frames=frames,
+        workers=workers,
+        scheduler=scheduler,
+        labels_out=labels_out,
+    )

@@ -1,0 +1,236 @@
+"""Tiny problems, in each of which one well-known bug makes a learner prefer the wrong action.
+
+The best action is the same for any discount from 0.9 up, and for an on-policy learner with a
+constant ε. Episodes start all over, so that no problem is a test of exploration. For a
+learner that is not told of ends, an end is a move to a new start.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from absel_verify.learners.average_reward import long_run
+from absel_verify.learners.checks.behaviour import goals
+from absel_verify.learners.checks.behaviour.tasks import Task
+from absel_verify.learners.checks.harness.interface import Interface
+from absel_verify.learners.checks.harness.referee import Looks
+from absel_verify.learners.episode_world import Arena, continuing_arena
+from absel_verify.learners.episodic_problem import EpisodicProblem, episode_values
+from absel_verify.learners.problem import Array, enumerated_problem
+
+# Plain Q-learning and SARSA have this bias, so it is run only on request.
+ON_REQUEST = ("no-maximisation-bias",)
+
+_USUAL_DISCOUNT = 0.95
+_LOOK_AHEAD = 64
+_LONGEST_WAIT = 12
+# Past this discount, a wait of a few steps costs too little to show.
+_HIGHEST_TESTED_DISCOUNT = 0.995
+_FIRST_LOOK = 2**14
+_TABLES, _BETS, _CASINO_STEPS = 128, 8, 2**13
+
+
+class Move(NamedTuple):
+    """It pays `reward` with probability `chance`. Without `to`, it ends in a state of its own."""
+
+    reward: float = 0.0
+    to: int | None = None
+    ends: bool = False
+    chance: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """`moves` are by state and action. If `central`, over half of all episodes start in state 0."""
+
+    name: str
+    moves: Sequence[Sequence[Move]]
+    episodic: bool
+    limit: int | None = None
+    discount: float = _USUAL_DISCOUNT
+    central: bool = True
+    never_first: tuple[int, ...] = ()
+
+    def __call__(self, rng: np.random.Generator) -> Arena:
+        """The arena with the actions in a new order, which is the same in each state."""
+        count, order = len(self.moves), rng.permutation(len(self.moves[0])).tolist()
+        start = np.full(count, 1 / count) + self.central * np.eye(count)[0]
+        start[list(self.never_first)] = 0
+        start /= start.sum()
+        rows = sorted(self._outcomes(order, start))
+        if any(target == count for *_, target, _, _ in rows):
+            rows += [(count, action, 0.0, count, 1.0, True) for action in range(len(order))]
+            start = np.append(start, 0)
+        steps = enumerated_problem(self.name, len(order), start, [row[:5] for row in rows])
+        if not self.episodic:
+            return replace(continuing_arena(long_run(steps)), candidates=[np.arange(count)])
+        problem = EpisodicProblem(steps, np.array([row[5] for row in rows]), self.discount)
+        gaps = episode_values(problem, _LOOK_AHEAD).gaps[:1]
+        visits = self._visits_of_random_play(problem)
+        random_loss = float(visits @ gaps[0].mean(1) / visits.sum())
+        return Arena(steps, steps.reward, gaps, random_loss, ends=problem.ends, limit=self.limit)
+
+    def _outcomes(
+        self, order: Sequence[int], start: Array
+    ) -> Iterator[tuple[int, int, float, int, float, bool]]:
+        for state, row in enumerate(self.moves):
+            for action, move in zip(order, row, strict=True):
+                ends = move.ends or move.to is None
+                targets = {len(self.moves) if move.to is None else move.to: 1.0}
+                if ends and not self.episodic:
+                    targets = dict(enumerate(start.tolist()))
+                for reward, chance in ((move.reward, move.chance), (0.0, 1 - move.chance)):
+                    for target, share in targets.items() if chance else ():
+                        yield state, action, reward, target, chance * share, ends
+
+    def _visits_of_random_play(self, problem: EpisodicProblem) -> Array:
+        now, n_actions = problem.steps.start, problem.steps.n_actions
+        visits = np.zeros(len(now))
+        for _ in range(self.limit or len(self.moves)):
+            visits, now = visits + now, np.repeat(now / n_actions, n_actions) @ problem.onward
+        return visits
+
+
+def _fork(safe: float, risky: Sequence[Move]) -> list[list[Move]]:
+    """Action 0 leads to the state with the `risky` moves, and any other to one that pays `safe`."""
+    count = len(risky)
+    return [[Move(to=1), *[Move(to=2)] * (count - 1)], list(risky), [Move(safe)] * count]
+
+
+def _now_or_later(now: float, wait: int) -> list[list[Move]]:
+    """Action 0 pays `now`. Action 1 leads to a reward of 1, which comes `wait` steps later."""
+    waiting = [[Move(to=state + 1)] * 2 for state in range(1, wait)]
+    return [[Move(now), Move(to=1)], *waiting, [Move(1)] * 2]
+
+
+def _task(probe: Probe, claim: str, cause: str, first_look: int = _FIRST_LOOK) -> Task:
+    goal = functools.partial(goals.chooses_well, first_look=first_look)
+    return Task(probe.name, claim, cause, probe, goal, telling_steps=first_look)
+
+
+def known_bug_tasks(interface: Interface) -> list[Task]:
+    """The most basic come first: a bug that fails one of them may fail later ones too."""
+    probe = functools.partial(Probe, episodic=interface.terminated)
+    # Paid late, a reward seems to come from the next state. The worse action then leads to the
+    # state that follows the large reward of state 1.
+    misleading = [
+        [Move(0.4, 3), Move(0, 4)],
+        [Move(1, 4)] * 2,
+        [Move(0, 3)] * 2,
+        *[[Move()] * 2] * 2,
+    ]
+    tasks = [
+        _task(
+            probe("credits-the-right-step", misleading, central=False),
+            "it credited each reward to the action that earned it",
+            "it pairs a reward with the step after the one that earned it",
+        ),
+        _task(
+            probe("backs-up-the-best", _fork(0.7, [Move(1), Move(0)])),
+            "it valued a state by its best action",
+            "its backup takes the mean or the minimum of the next state's values, or none",
+        ),
+        _task(
+            probe("backs-up-the-next-action", _fork(0.7, [Move(0), Move(1)])),
+            "it valued a state by the action for that state",
+            "its backup reads the next state at a stale action, such as the one just played",
+        ),
+        _task(
+            probe("averages-its-luck", _fork(0.75, [Move(1, chance=0.25)] * 4)),
+            "it did not take lucky rewards for a good state",
+            "maximisation bias: it keeps the highest samples, or learns more from good surprises",
+        ),
+    ]
+    if interface.terminated:
+        tasks += [_terminal_task(), *_discount_tasks(interface.discount), _casino_task()]
+    if interface.truncated:
+        # The way to the rich state 2 leads through state 1, whose step is always the last.
+        moves = [[Move(0, 1), Move(0.5, 3)], [Move(0, 2)] * 2, [Move(1, 2)] * 2, [Move(0, 3)] * 2]
+        tasks.append(
+            _task(
+                Probe("looks-past-a-time-limit", moves, episodic=True, limit=2, never_first=(1,)),
+                "it valued what lies past a time limit",
+                "it takes a time limit for the end; bootstrap unless `terminated` is true",
+            )
+        )
+    return tasks
+
+
+def _casino(rng: np.random.Generator) -> Arena:
+    """Leaving pays 0. Going in leads to one of many tables, where each bet loses 0.1 on average.
+
+    This is Example 6.7 of Sutton and Barto, with enough tables for the bias to last.
+    """
+    end, going_in = _TABLES + 1, rng.permutation(_BETS) % 2
+    rows = [(0, action, 0.0, end, 1.0) for action in np.flatnonzero(1 - going_in).tolist()]
+    rows += [(end, action, 0.0, end, 1.0) for action in range(_BETS)]
+    for table, action in itertools.product(range(1, end), range(_BETS)):
+        rows += [(0, action, 0.0, table, 1 / _TABLES)] * going_in[action]
+        rows += [(table, action, 1.0, end, 0.45), (table, action, -1.0, end, 0.55)]
+    steps = enumerated_problem("casino", _BETS, np.eye(end + 1)[0], rows)
+    problem = EpisodicProblem(steps, steps.target == end)
+    values = episode_values(problem, 2)
+    # Half of random play's episodes take a second step.
+    random_loss = values.random_loss / 1.5
+    return Arena(steps, problem.rewards, values.gaps[:1], random_loss, ends=problem.ends)
+
+
+def _casino_task() -> Task:
+    return Task(
+        ON_REQUEST[0],
+        "it did not take the highest of many noisy estimates for the best value",
+        "maximisation bias: the same estimates pick the next action and value it",
+        _casino,
+        _stays_out,
+        steps=_CASINO_STEPS,
+        telling_steps=_CASINO_STEPS,
+    )
+
+
+def _stays_out(steps: int) -> Looks:
+    """The bias fades with more data, so there is one look, and it comes early."""
+    steps = min(steps, _CASINO_STEPS)
+    return goals.chooses_well(steps, first_look=steps)
+
+
+def _terminal_task() -> Task:
+    """The worse action ends in a state that looks rich: it pays when an episode starts there."""
+    rich, poor = Move(1, 1, ends=True), Move(0, 2, ends=True)
+    moves = [[rich._replace(reward=0.2), poor._replace(reward=0.6)], [rich] * 2, [poor] * 2]
+    return _task(
+        Probe("stops-at-the-end", moves, episodic=True),
+        "it counted nothing after the end of an episode",
+        "it bootstraps through a terminal state; use the reward alone where `terminated` is true",
+    )
+
+
+def _discount_tasks(claimed: float | None) -> Iterator[Task]:
+    """A reward now is set between the worth of a later one and what the bug would make of it."""
+    if claimed is None or claimed > _HIGHEST_TESTED_DISCOUNT:
+        discount, about = _USUAL_DISCOUNT, "from 0.9 to 0.99"
+        patient, impatient = _now_or_later(0.54, 4), _now_or_later(0.96, 8)
+    else:
+        discount, about = claimed, f"of {claimed:g}"
+        wait = min(_LONGEST_WAIT, max(1, round(math.log(0.65) / math.log(claimed))))
+        worth = claimed**wait
+        patient = _now_or_later((worth + worth**2) / 2, wait)
+        impatient = _now_or_later((worth + 1) / 2, wait)
+    yield _task(
+        Probe("discounts-once", patient, episodic=True, discount=discount),
+        f"it waited for a reward that is worth it under a discount {about}",
+        f"it applies the discount twice, or its discount is not one {about} (see --discount)",
+    )
+    if claimed is None or claimed <= _HIGHEST_TESTED_DISCOUNT:
+        yield _task(
+            Probe("discounts-at-all", impatient, episodic=True, discount=discount),
+            f"it did not wait for a reward that is not worth it under a discount {about}",
+            f"its backup leaves out the discount, or that is not one {about} (see --discount)",
+            2 * _FIRST_LOOK,
+        )

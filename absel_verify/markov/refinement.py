@@ -1,0 +1,121 @@
+"""What to keep as well, so that a refuted abstraction becomes Markov: components, or frames."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.markov.decision import Verdict
+from absel_verify.markov.procedure import Decider
+from absel_verify.model.expressions.rule import Rule
+from absel_verify.model.expressions.tree import now
+from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.memory import remembering, with_frames
+
+_MAX_TRIES = 70
+_MAX_FRAMES = 3
+_MAX_ENTRIES_TO_STACK = 32
+_WORK_ON_FRAMES = 60_000
+
+
+class Refinement(NamedTuple):
+    components: tuple[str, ...]
+    fewest: bool  # every smaller set was refuted
+
+
+class FrameRefinement(NamedTuple):
+    """So many frames are Markov. Of what they add, `memory` is enough."""
+
+    frames: int
+    memory: tuple[str, ...]
+
+
+class Refiner:
+    """Whatever it names is proved to make the abstraction Markov."""
+
+    def __init__(self, decider: Decider) -> None:
+        self._decider, self._structure = decider, decider.structure
+        self._verdicts: dict[frozenset[object], Verdict] = {}
+
+    def by_components(self, abstraction: Abstraction, budget: Budget) -> Refinement:
+        structure, kept = self._structure, abstraction.kept_components
+        cone = structure.cone_of_influence(abstraction.reads)
+        sure = structure.ordered(set(cone) - kept - structure.iid_noise(cone))
+        if len(sure) > _MAX_TRIES:
+            return Refinement(sure, fewest=False)
+
+        def is_enough(added: tuple[str, ...]) -> bool:
+            return self._verdict(abstraction, added, budget) == Verdict.PROVED
+
+        # A flat model's one component is everything, so its features come first.
+        features = tuple(k for k in structure.original.features if k not in abstraction.entries)
+        if structure.original.without_memory.kernel and features and is_enough(features):
+            features = _shrunk(features, is_enough, budget)
+            return Refinement(features, fewest=len(features) == 1)
+        # What only another abstraction remembers is no part of the user's model.
+        dropped = (c for c in structure.original.without_memory.components if c not in kept)
+        pool = list(dict.fromkeys([*sure, *dropped]))
+        smaller = (s for size in range(1, len(sure)) for s in itertools.combinations(pool, size))
+        fewest = True
+        for number, added in enumerate(smaller):
+            if number == _MAX_TRIES or not budget.seconds_left:
+                return Refinement(_shrunk(sure, is_enough, budget), fewest=False)
+            verdict = self._verdict(abstraction, added, budget)
+            if verdict == Verdict.PROVED:
+                return Refinement(structure.ordered(added), fewest or len(added) == 1)
+            fewest = fewest and verdict == Verdict.REFUTED
+        return Refinement(sure, fewest)
+
+    def by_frames(self, abstraction: Abstraction, budget: Budget) -> FrameRefinement | None:
+        """The fewest frames that a quick try proves Markov, if up to three are."""
+        if len(self._decider.cone(abstraction)) + len(abstraction.entries) > _MAX_ENTRIES_TO_STACK:
+            return None
+        budget = budget.part(work=_WORK_ON_FRAMES)
+        # An entry may have too many values to remember.
+        with contextlib.suppress(InputError, TooLarge):
+            for frames in range(2, _MAX_FRAMES + 1):
+                budget.spend()
+                if found := self._stacked(abstraction, frames, budget):
+                    return found
+        return None
+
+    def _stacked(
+        self, abstraction: Abstraction, frames: int, budget: Budget
+    ) -> FrameRefinement | None:
+        model = self._structure.original.without_memory
+        stacked = with_frames(abstraction, frames, taken=model.components)
+        decider = Decider(remembering(model, [stacked]), self._decider.seed)
+
+        def is_enough(added: tuple[str, ...]) -> bool:
+            entries = {label: stacked.entries[label] for label in (*abstraction.entries, *added)}
+            larger = Abstraction(abstraction.name, entries, stacked.memory)
+            return decider.decide([larger], budget, quick=True)[0].verdict == Verdict.PROVED
+
+        added = tuple(label for label in stacked.entries if label not in abstraction.entries)
+        if not is_enough(added):
+            return None
+        return FrameRefinement(frames, _shrunk(added, is_enough, budget))
+
+    def _verdict(self, abstraction: Abstraction, added: Iterable[str], budget: Budget) -> Verdict:
+        features = self._structure.original.features
+        entries = {**abstraction.entries, **{k: features.get(k) or Rule(now(k)) for k in added}}
+        key = frozenset(rule.expr for rule in entries.values())
+        if key not in self._verdicts:
+            larger = Abstraction(abstraction.name, entries, abstraction.memory)
+            self._verdicts[key] = self._decider.decide([larger], budget, quick=True)[0].verdict
+        return self._verdicts[key]
+
+
+def _shrunk(
+    added: tuple[str, ...], is_enough: Callable[[tuple[str, ...]], bool], budget: Budget
+) -> tuple[str, ...]:
+    """`added`, less each one in turn that the others do without."""
+    for name in added:
+        fewer = tuple(other for other in added if other != name)
+        if fewer and budget.seconds_left and is_enough(fewer):
+            added = fewer
+    return added

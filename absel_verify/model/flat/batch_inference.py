@@ -1,0 +1,175 @@
+"""Running a query on many rows at once: each rule is evaluated once for each distinct input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.model.expressions import operators as ops
+from absel_verify.model.expressions.numbers import Value
+from absel_verify.model.expressions.rule import Network, Rule, topological_order
+from absel_verify.model.expressions.tree import Expr, Kind, Var, make
+from absel_verify.model.factored_mdp import Model
+from absel_verify.model.flat.sparse import EPSILON, SMALLEST, Array
+from absel_verify.model.inference.variable_elimination import Joint, Query, Row, Stage
+
+_MAX_OUTCOMES_A_ROW = 70_000
+_MANY_INPUTS = 5_000
+_MANY_ROWS = 500_000
+_MAX_CELLS = 120_000_000
+
+
+class Column(NamedTuple):
+    codes: Array  # positions in `values`
+    values: Sequence[Value]
+
+    def take(self, rows: Array) -> Column:
+        return Column(self.codes[rows], self.values)
+
+
+class Outcomes(NamedTuple):
+    origin: Array  # the input row, ascending
+    chance: Array
+    columns: list[Column]
+    error: float  # of the chances, relative; one below `SMALLEST` is raised to that
+
+
+def grouped(columns: Sequence[Column], length: int) -> tuple[Array, Array]:
+    """One row of each distinct combination, in sorted order, and each row's combination."""
+    key, size = np.zeros(length, np.int64), 1
+    for codes, values in columns:
+        if size * len(values) >= 2**62:
+            distinct, key = np.unique(key, return_inverse=True)
+            size = len(distinct)
+        key, size = key * len(values) + codes, size * len(values)
+    if size > 4 * length + 64:
+        return np.unique(key, return_index=True, return_inverse=True)[1:]
+    row = np.full(size, -1)
+    row[key] = np.arange(length)
+    return row[row >= 0], (np.cumsum(row >= 0) - 1)[key]
+
+
+def rows_of(columns: Sequence[Column], rows: Array) -> list[Row]:
+    decoded = ([values[code] for code in codes[rows].tolist()] for codes, values in columns)
+    return list(zip(*decoded, strict=True)) if columns else [()] * len(rows)
+
+
+def _in_small_steps(model: Model, network: Network, wanted: Sequence[Var]) -> Network:
+    """In a rule with many inputs, each part with fewer values than inputs becomes a variable."""
+    rules = {var: network[var] for var in topological_order(network, wanted)}
+    parts: dict[Expr, Expr] = {}
+
+    def size(expr: Expr) -> float:
+        values = model.ranges.of(expr).values
+        return math.inf if values is None else len(values)
+
+    def inputs(expr: Expr) -> float:
+        return math.prod(map(size, expr.reads)) if len(expr.reads) < 40 else math.inf
+
+    def split(expr: Expr) -> Expr:
+        if expr.op is None or len(expr.reads) < 2:
+            return expr
+        if expr not in parts:
+            parts[expr] = make(expr.op, *map(split, expr.args))
+            if not expr.random and expr.op is not ops.LIST and 2 * size(expr) < inputs(expr):
+                part = Var(Kind.PART, f"shared {len(parts)}")
+                rules[part], parts[expr] = Rule(parts[expr]), part
+        return parts[expr]
+
+    for var, rule in list(rules.items()):
+        if rule.expr.op and _MANY_INPUTS < inputs(rule.expr) < math.inf:
+            rules[var] = rule.rewritten(make(rule.expr.op, *map(split, rule.expr.args)))
+    return rules
+
+
+class BatchQuery:
+    """A component's codes are positions in its declared values."""
+
+    def __init__(
+        self, model: Model, network: Network, given: Sequence[Var], wanted: Sequence[Var]
+    ) -> None:
+        self._query = Query(_in_small_steps(model, network, wanted), given, wanted)
+        self._codes: list[dict[Value, int]] = []
+        for stage in self._query.stages:
+            declared = (
+                model.values_of(stage.var) if stage.var.kind in (Kind.NOW, Kind.NEXT) else None
+            )
+            self._codes.append({item: code for code, item in enumerate(declared or ())})
+        self._values = [list(codes) for codes in self._codes]
+
+    def run(self, given: Sequence[Column], length: int, budget: Budget) -> Outcomes:
+        chance: Array = np.ones(length)
+        origin, columns = np.arange(length), list(given)
+        roundings, least = 0, 1.0
+        for number, stage in enumerate(self._query.stages):
+            parents = [columns[k] for k in stage.parent_columns]
+            examples, case = grouped(parents, len(origin))
+            counts, codes, chances = self._tabulated(
+                number, stage, rows_of(parents, examples), budget
+            )
+            spent = stage.surviving_columns != list(range(len(columns) + 1))
+            if len(codes) == len(counts):
+                columns.append(Column(codes[case], self._values[number]))
+                columns = [columns[k] for k in stage.surviving_columns]
+            else:
+                copies = counts[case]
+                if (total := copies.sum()) > _MAX_OUTCOMES_A_ROW * length:
+                    raise TooLarge(f"one step has over {_MAX_OUTCOMES_A_ROW:,} outcomes")
+                if total * (len(stage.surviving_columns) + 4) > _MAX_CELLS:
+                    raise TooLarge("there are too many transitions to enumerate")
+                if total > _MANY_ROWS:
+                    budget.reserve(total * (4 * len(stage.surviving_columns) + 48))
+                row = np.repeat(np.arange(len(origin)), copies)
+                entry = np.arange(total) - (np.cumsum(copies) - np.cumsum(counts)[case])[row]
+                origin, chance = origin[row], chance[row] * chances[entry]
+                roundings, least = roundings + 2, least * float(chances.min())
+                if least < SMALLEST:
+                    chance = np.maximum(chance, SMALLEST)
+                drawn = Column(codes[entry], self._values[number])
+                last = len(columns)
+                columns = [
+                    drawn if k == last else columns[k].take(row) for k in stage.surviving_columns
+                ]
+            if spent and len(origin) > length and self._forgets_a_draw(stage):
+                rows, case = grouped([Column(origin, range(length)), *columns], len(origin))
+                origin, chance = origin[rows], np.bincount(case, chance)
+                roundings += int(np.bincount(case).max()) - 1
+                columns = [column.take(rows) for column in columns]
+        wanted = [columns[k] for k in self._query.wanted_columns]
+        return Outcomes(origin, chance, wanted, roundings * EPSILON)
+
+    def exactly(self, row: Row) -> Joint:
+        """The exact distribution for one row of values."""
+        return self._query.distribution(*row)
+
+    @staticmethod
+    def _forgets_a_draw(stage: Stage) -> bool:
+        reads = zip(stage.reads, stage.parent_columns, strict=True)
+        return any(
+            var.kind not in (Kind.NOW, Kind.ACTION) and k not in stage.surviving_columns
+            for var, k in reads
+        )
+
+    def _tabulated(
+        self, number: int, stage: Stage, cases: Sequence[Row], budget: Budget
+    ) -> tuple[Array, Array, Array]:
+        """For each case the number of outcomes, and all outcomes' codes and probabilities."""
+        known, values = self._codes[number], self._values[number]
+        counts, codes, chances = [], [], []
+        for k, case in enumerate(cases):
+            if k % 256 == 0:
+                budget.spend()
+            outcomes = stage.remembered.get(case) or stage.outcomes(case)
+            counts.append(len(outcomes))
+            for (item,), chance in outcomes:
+                if item not in known:
+                    known[item] = len(values)
+                    values.append(item)
+                codes.append(known[item])
+                chances.append(float(chance) if len(outcomes) > 1 else 1.0)
+        return np.array(counts, np.int64), np.array(codes, np.int32), np.array(chances)

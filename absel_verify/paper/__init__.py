@@ -1,0 +1,1 @@
+"""The theorems and the experiments of van Seijen, Whiteson and Kester."""

@@ -1,0 +1,113 @@
+"""What an experiment is made of, and what its runs measure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from absel_verify.core.results import Check
+from absel_verify.learners.switching import Scheme, SwitchingLearner, Training
+from absel_verify.model.factored_mdp import Model
+from absel_verify.model.spec.selection import Selection
+
+# A gap counts from this many combined standard errors.
+TOLERANCE = 4
+
+SetUp = tuple[Model, Selection]
+
+
+class Trains(Protocol):
+    def train(self, episodes: int, max_steps: int, window: int, /) -> Training: ...
+
+
+class Estimate(NamedTuple):
+    mean: float
+    stderr: float  # NaN after a single run
+
+    def gap_to(self, other: Estimate) -> float:
+        """How far this is above `other`, in combined standard errors."""
+        spread = math.hypot(self.stderr, other.stderr)
+        return (self.mean - other.mean) / spread if spread else math.nan
+
+
+@dataclass(frozen=True)
+class ComparedMethod:
+    """One curve. `set_up` gets a seed, for what is drawn once a run."""
+
+    name: str
+    set_up: Callable[[int], SetUp]
+    scheme: Scheme
+    parameters: str
+    paper: Estimate | None = None
+    learner: Callable[[Model, Scheme, Selection, int], Trains] = SwitchingLearner
+
+
+@dataclass(frozen=True)
+class Plot:
+    """One of the paper's figures. Rows give the mean over all episodes or else the windows that end
+    at `read_at`."""
+
+    name: str
+    caption: str
+    unit: str
+    episodes: int
+    window: int
+    methods: tuple[ComparedMethod, ...]
+    max_steps: int = 1
+    table: str | None = None
+    read_at: tuple[int, ...] = ()
+    paper_crossing: int | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    method: ComparedMethod
+    plot: Plot
+    overall: Estimate
+    curve: tuple[Estimate, ...]
+
+    def at(self, episode: int) -> Estimate:
+        """The window that ends with this episode."""
+        return self.curve[episode // self.plot.window - 1]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`batch` runs share a seed, so that very short runs are not sent out one by one.
+
+    `paper_runs` is 0 where the paper did not run it.
+    """
+
+    name: str
+    title: str
+    paper_runs: int
+    batch: int
+    plots: tuple[Plot, ...]
+    assumptions: tuple[str, ...]
+    claims: Callable[[Mapping[str, Measured], int], list[Check]]
+
+
+def certain_gap(runs: int) -> float:
+    """The gap that chance passes as rarely as `TOLERANCE`, when the error itself is estimated."""
+    from scipy.special import ndtr, stdtrit
+
+    return float(stdtrit(runs - 1, ndtr(TOLERANCE))) if runs > 1 else math.inf
+
+
+def ordering(name: str, pairs: list[tuple[Estimate, Estimate]], runs: int, detail: str) -> Check:
+    """The claim that in each pair the first is higher. Too few runs to tell make it vacuous."""
+    gaps, needed = [high.gap_to(low) for high, low in pairs], certain_gap(runs)
+    if any(gap < -needed for gap in gaps):
+        return Check(name, "failed", runs, detail)
+    return Check(name, "passed" if all(gap > needed for gap in gaps) else "vacuous", runs, detail)
+
+
+def agreement(name: str, one: Estimate, other: Estimate, runs: int) -> Check:
+    """The claim that two means are the same, to within `TOLERANCE` combined standard errors."""
+    gap = abs(one.gap_to(other))
+    status = "passed" if gap <= TOLERANCE else "failed" if gap > certain_gap(runs) else "vacuous"
+    return Check(
+        name, status, runs, f"they should earn the same: {one.mean:.4g} and {other.mean:.4g}"
+    )

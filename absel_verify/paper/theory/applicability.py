@@ -1,0 +1,166 @@
+"""Which theorems cover a user's candidates, or which hypothesis fails and where.
+
+A check has *passed* if the hypotheses hold, is *skipped* if one fails, and has *failed* if they
+hold and the decision procedure refutes the conclusion, which would be a fault of this package.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+
+from absel_verify.analysis.assessment import AbstractionResult, Assessor
+from absel_verify.analysis.off_policy import noise_conditions as noise
+from absel_verify.analysis.off_policy import safety as off_policy
+from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
+from absel_verify.core.results import Check, listed
+from absel_verify.markov.complete.state_space import ReachableStates
+from absel_verify.markov.procedure import Decider, Decision, Verdict
+from absel_verify.model.factored_mdp import Abstraction, Model
+from absel_verify.model.selection_task import TASK_ABSTRACTION, task_of
+from absel_verify.model.spec.selection import Selection
+from absel_verify.paper.theory import hypotheses as h
+from absel_verify.paper.theory.definition_9 import SpanningPredictions
+
+_WORK_TO_ENUMERATE = 600_000
+
+
+class Coverage:
+    def __init__(self, model: Model, selection: Selection, seed: int, budget: Budget) -> None:
+        self.model, self.selection, self.budget = model, selection, budget
+        self.unsettled: list[str] = []  # the checks whose hypotheses were too costly to try
+        self.assessor = Assessor(model, seed)
+        self.structure = self.assessor.decider.structure
+        self.results = self.assessor.verdicts(selection.candidates, budget.part(share=0.4))
+        self.task = Decider(task_of(model, selection, timed=False), seed)
+        self._view = self.task.structure.original.abstractions[TASK_ABSTRACTION]
+
+    @cached_property
+    def task_decision(self) -> Decision:
+        return self.task.decide([self._view], self.budget.part(share=0.15), quick=True)[0]
+
+    @cached_property
+    def relevant(self) -> tuple[str, ...] | TooLarge | None:
+        """The entries of μ+ that meet Definition 9; None if no set of them does."""
+        if self.task_decision.verdict == Verdict.PROVED:
+            return self._view.keep
+        try:
+            return SpanningPredictions(
+                self._ground(self._view.reads, self.task), self._view
+            ).relevant_entries()
+        except TooLarge as error:
+            return error
+
+    def checks(self) -> tuple[Check, ...]:
+        selection = self.selection
+        bandit, nested = partial(h.bandit, self.model), partial(h.nested, selection)
+        blind = partial(h.blind_switch, selection)
+        offered = partial(self._context_fixed, offers_only=True)
+        return (
+            *map(self._theorem_1, self.results),
+            self._on_task("theorem-2", bandit, blind, self._offers_fixed),
+            *self._theorem_3(),
+            self._on_task("theorem-4", blind, self._candidates_markov),
+            self._theorem_5(),
+            self._on_task("theorem-6", bandit, nested, offered, self._offers_fixed),
+        )
+
+    def _ground(self, reads: Iterable[str], decider: Decider | None = None) -> ReachableStates:
+        decider = decider or self.assessor.decider
+        decider.keep_to(self.budget)
+        dynamics = decider.dynamics(decider.structure.cone_of_influence(reads))
+        budget = self.budget.part(share=0.2, work=_WORK_TO_ENUMERATE)
+        return ReachableStates(decider.structure.model, budget, dynamics)
+
+    def _check(
+        self, name: str, hypotheses: Iterable[Callable[[], h.Fault]], verdict: Verdict, subject: str
+    ) -> Check:
+        found = {
+            Verdict.PROVED: f"The decision procedure proves that {subject}.",
+            Verdict.REFUTED: f"The decision procedure refutes that {subject}.",
+            Verdict.UNKNOWN: f"The model is too large to decide directly whether {subject}.",
+        }[verdict]
+        try:
+            self.assessor.decider.keep_to(self.budget)
+            fault = h.first(hypothesis() for hypothesis in hypotheses)
+        except TooLarge as error:
+            self.unsettled.append(name)
+            return Check(name, "skipped", 0, f"Not settled: {error}. {found}")
+        if fault:
+            return Check(name, "skipped", 0, f"Does not apply: {fault}. {found}")
+        status = "failed" if verdict == Verdict.REFUTED else "passed"
+        return Check(name, status, 1, f"The hypotheses hold. {found}")
+
+    def _on_task(self, name: str, *hypotheses: Callable[[], h.Fault]) -> Check:
+        return self._check(name, hypotheses, self.task_decision.verdict, "the task is Markov")
+
+    def _noise_fault(self, seen: Abstraction, also: Iterable[str] | None = None) -> h.Fault:
+        """(A) and (B) for some split; given H too, if what else is seen is in `also`."""
+        reads = {*seen.reads, *(also or ())}
+        hidden = set(self.structure.cone_of_influence(seen.reads)) - seen.kept_components
+        if hidden <= self.structure.iid_noise(self.structure.cone_of_influence(reads)):
+            return None
+        return noise.find_noise(self._ground(reads), seen, apart=also is not None)[1]
+
+    def _theorem_1(self, result: AbstractionResult) -> Check:
+        hypothesis = partial(self._noise_fault, result._decision.abstraction)
+        return self._check(f"theorem-1 {result.name}", [hypothesis], result.markov, "it is Markov")
+
+    def _theorem_3(self) -> list[Check]:
+        decisions = [result._decision for result in self.results]
+        inside, budget = self.selection.switches_inside_episodes, self.budget.part(share=0.3)
+        pairs = off_policy.safety_table(self.assessor.decider, decisions, inside, budget)
+        words = {
+            off_policy.Safety.ALWAYS: "Every step of {} may update it",
+            off_policy.Safety.EXPLORATORY: "Only exploratory steps of {} may update it",
+            off_policy.Safety.NOT_GUARANTEED: "There is no guarantee for the steps of {}",
+        }
+        checks = []
+        for result in self.results:
+            sources: dict[tuple[off_policy.Safety, str], list[str]] = {}
+            for pair in (pair for pair in pairs if pair.updated == result.name):
+                sources.setdefault((pair.safe, pair.ground), []).append(pair.gathered)
+            covered = sum(
+                len(v) for k, v in sources.items() if k[0] != off_policy.Safety.NOT_GUARANTEED
+            )
+            lines = [f"{words[k[0]].format(listed(v, 4))}: {k[1]}." for k, v in sources.items()]
+            detail = " ".join(lines) or "Does not apply: there is no other candidate."
+            status = "passed" if covered else "skipped"
+            checks.append(Check(f"theorem-3 {result.name}", status, covered, detail))
+        return checks
+
+    def _theorem_5(self) -> Check:
+        selection = self.selection
+        if not selection.switches_inside_episodes:
+            return Check("theorem-5", "skipped", 0, "Does not apply: the agent chooses only once.")
+        seen_too = frozenset().union(*(candidate.reads for candidate in selection.candidates))
+        hypotheses = (
+            partial(h.nested, selection),
+            self._context_fixed,
+            partial(self._noise_fault, selection.switch, seen_too),
+        )
+        verdict = Verdict.UNKNOWN if isinstance(self.relevant, TooLarge) else Verdict.PROVED
+        verdict = Verdict.REFUTED if self.relevant is None else verdict
+        return self._check("theorem-5", hypotheses, verdict, "the task meets Definition 9")
+
+    def _candidates_markov(self) -> h.Fault:
+        if refuted := [r.name for r in self.results if r.markov == Verdict.REFUTED]:
+            return f"not every candidate is Markov ({listed(refuted)})"
+        if unknown := [r.name for r in self.results if r.markov == Verdict.UNKNOWN]:
+            raise TooLarge(f"there is no verdict on {listed(unknown)}")
+        return None
+
+    def _offers_fixed(self) -> h.Fault:
+        return h.first(
+            noise.availability_violation(self._ground(candidate.reads), candidate)
+            for candidate in self.selection.candidates
+            if not self.structure.availability_reads <= candidate.kept_components
+        )
+
+    def _context_fixed(self, offers_only: bool = False) -> h.Fault:
+        selection = self.selection
+        reads = {var.name for var in selection.context.expr.reads} if selection.context else set()
+        if reads <= selection.switch.kept_components or (offers_only and not selection.offers):
+            return None
+        return h.context_fixed(self._ground(reads | selection.switch.reads), selection, offers_only)

@@ -1,0 +1,118 @@
+"""`theorems`: the statements on generated models, or which of them cover a user's model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from absel_verify.core.argument_types import AbstractionsLike, ModelLike
+from absel_verify.core.budget import Budget, budgeted, limited
+from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.errors import InputError
+from absel_verify.core.results import Check, Result
+from absel_verify.formats.sources import load
+from absel_verify.model.factored_mdp import ModelSummary
+from absel_verify.model.spec.selection import selection_of
+from absel_verify.paper.theory.applicability import Coverage
+from absel_verify.paper.theory.selection_value import SelectionSolution, solve_selection
+
+
+@dataclass(frozen=True)
+class TheoremsResult(Result):
+    """What `theorems` found.
+
+    Attributes:
+        model: None for a run on generated models.
+        checks: One for each statement, or for each theorem and candidate.
+        selection: The solution of the model's selection task; None on generated models.
+        coq: For each statement that is proved in Coq, the name of its proof.
+        unsettled: The names of the checks whose hypotheses outgrew the budget.
+    """
+
+    kind: ClassVar[str] = "theorems"
+
+    model: ModelSummary | None
+    seed: int
+    checks: tuple[Check, ...]
+    selection: SelectionSolution | None = None
+    coq: Mapping[str, str] = field(default_factory=dict)
+    unsettled: tuple[str, ...] = ()
+
+
+@budgeted
+def theorems(
+    model: ModelLike | None = None,
+    *,
+    candidates: AbstractionsLike | None = None,
+    examples: int = DEFAULT_EXAMPLES,
+    workers: int | None = 1,
+    timeout: float = DEFAULT_SECONDS,
+    memory: float = DEFAULT_MEGABYTES,
+    seed: int = 0,
+) -> TheoremsResult:
+    """Test the theorems on generated models, or say which of them cover a model's candidates.
+
+    Args:
+        model: Anything that `load` takes. Its selection task is solved too. Without one, each
+            theorem is tested on generated models and the known counterexamples are confirmed.
+        candidates: Abstractions, in place of those of the model's selection set-up.
+        examples: How many generated cases have to meet each theorem's hypotheses.
+        workers: How many processes test the generated cases; None for one a core.
+        timeout: Seconds for a model. What is not settled by then is marked so.
+        memory: Megabytes, likewise.
+        seed: For the generated cases and the search for witnesses.
+
+    Returns:
+        A check for each theorem, which has passed, failed, been skipped or been vacuous.
+
+    Raises:
+        InputError: If the model or a candidate cannot be read, or candidates come without a model.
+
+    Example:
+        >>> theorems("two-arm-bandit").selection.values
+        {'first': 1.5, 'second': 0.5}
+    """
+    if model is None:
+        if candidates:
+            raise InputError("candidates belong to a model", "Name one.")
+        # A budget that ran out would leave components unclassified, and so fail true statements.
+        with limited(math.inf, math.inf):
+            return _on_generated_models(examples, workers, seed)
+    model, budget = load(model), Budget(timeout, memory)
+    coverage = Coverage(model, selection_of(model, candidates or None), seed, budget)
+    checks = coverage.checks()
+    return TheoremsResult(
+        model=model.summary,
+        seed=seed,
+        checks=checks,
+        selection=solve_selection(coverage, budget),
+        unsettled=tuple(coverage.unsettled),
+    )
+
+
+def _on_generated_models(examples: int, workers: int | None, seed: int) -> TheoremsResult:
+    from joblib import Parallel, delayed
+
+    from absel_verify.core.progress import announce
+    from absel_verify.paper.theory.counterexamples import counterexamples
+    from absel_verify.paper.theory.statements import STATEMENTS
+
+    if examples < 1:
+        raise InputError(f"examples is {examples}", "Ask for 1 or more.")
+    jobs = (delayed(_try)(number, examples, seed) for number in range(len(STATEMENTS)))
+    checks = []
+    for check in Parallel(workers or -1, return_as="generator")(jobs):
+        checks.append(check)
+        announce(f"{len(checks)} of {len(STATEMENTS)} statements tested")
+    checks += [example.confirm() for example in counterexamples()]
+    proofs = {statement.name: statement.coq for statement in STATEMENTS if statement.coq}
+    return TheoremsResult(model=None, seed=seed, checks=tuple(checks), coq=proofs)
+
+
+def _try(number: int, examples: int, seed: int) -> Check:
+    from absel_verify.paper.theory.statements import STATEMENTS
+    from absel_verify.paper.theory.trials import try_statement
+
+    return try_statement(STATEMENTS[number], examples, seed)

@@ -1,0 +1,1 @@
+"""Pages on a terminal, and as Markdown, HTML and JUnit XML."""

@@ -1,0 +1,79 @@
+"""Numbers, models and losses in words, the same way in every view."""
+
+from __future__ import annotations
+
+from decimal import Decimal
+
+from absel_verify.core.results import Document, magnitude
+from absel_verify.report.page import Block, Paragraph
+
+CRITERIA = {
+    "horizon": "return over the horizon",
+    "discounted": "discounted return",
+    "total": "total reward",
+    "average": "average reward per step",
+}
+_LONGEST_FRACTION = 60
+
+
+def number(amount: float | None) -> str:
+    return "–" if amount is None else f"{amount:.6g}"
+
+
+def decimal_of(exact: str) -> Decimal:
+    numerator, _, denominator = exact.partition("/")
+    return Decimal(numerator) / Decimal(denominator or 1)
+
+
+def fraction(exact: str) -> str:
+    """An exact number with its decimal beside it. The JSON holds one that is too long to show."""
+    if "/" not in exact:
+        return exact
+    if len(exact) > _LONGEST_FRACTION:
+        return f"≈ {decimal_of(exact):.15g}"
+    return f"{exact} ({float(decimal_of(exact)):.4g})"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def size(log10_states: float) -> str:
+    if log10_states < 7:
+        return f"{round(10**log10_states):,}"
+    return magnitude(log10_states)
+
+
+def loss(amount: float | None, optimum: float | None, at_most: bool = False) -> str:
+    if not amount:
+        return number(amount)
+    share = (
+        f" ({100 * amount / abs(optimum):,.{0 if amount > abs(optimum) else 1}f}%)"
+        if optimum
+        else ""
+    )
+    return f"{'≤ ' if at_most else ''}{number(amount)}{share}"
+
+
+def max_loss(limit: Document) -> str:
+    return f"{limit['amount']:g}{'%' if limit['percent'] else ''}"
+
+
+def model_blocks(document: Document) -> list[Block]:
+    """What the model is, its optimum if the result has one, and what was rounded or estimated."""
+    model = document["model"]
+    text = (
+        f"{count(model['components'], 'component')}, {count(model['actions'], 'action')}, "
+        f"{model['states']} states."
+    )
+    if document.get("optimal_value") is not None:
+        text += f" Best {CRITERIA[document['criterion']]}: {number(document['optimal_value'])}."
+    elif "criterion" in document:
+        text += f" Best {CRITERIA[document['criterion']]}: {document['optimal_value_reason']}."
+    notes = list(model["notes"])
+    if model["estimated"]:
+        notes.append(
+            f"This model is estimated ({model['estimated']}). "
+            "Results hold for the estimate, not necessarily for the system behind it."
+        )
+    return [Paragraph(line) for line in (text, *notes)]

@@ -1,0 +1,1 @@
+"""The optimum of an enumerated MDP, under each criterion."""

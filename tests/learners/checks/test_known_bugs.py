@@ -1,0 +1,100 @@
+"""Each planted bug fails the check that is there for it, and the sound learners pass."""
+
+import functools
+
+import pytest
+
+from absel_verify.learners.checks.behaviour.black_box import black_box_group
+from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST, known_bug_tasks
+from absel_verify.learners.checks.behaviour.selection import selection_tasks
+from absel_verify.learners.checks.harness.interface import Interface, interface_of
+from absel_verify.learners.checks.harness.result import Settings
+from support import plain_learners as plain
+from support import textbook_learners as textbook
+
+PLANTED = textbook.BUGS | textbook.SELECTOR_BUGS
+
+
+def checks_of(factory, wanted, steps=None, interface=None):
+    learner = textbook.in_this_process(factory)
+    tasks = [*known_bug_tasks(interface or learner.interface), *selection_tasks()]
+    group = black_box_group(learner, [task for task in tasks if wanted(task.name)])
+    return group.find(Settings(seeds=1, steps=steps)).checks
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_a_planted_bug_fails_its_check_with_a_likely_cause(bug):
+    factory, name = PLANTED[bug]
+    [check] = checks_of(factory, name.__eq__)
+    assert check.status == "failed"
+    assert "it takes the best action" in check.detail or "it still loses" in check.detail
+    assert "Likely cause: " in check.detail
+
+
+def test_every_check_has_a_bug_that_it_catches():
+    tasks = [*known_bug_tasks(Interface(terminated=True, truncated=True)), *selection_tasks()]
+    assert {task.name for task in tasks} == {planted.check for planted in PLANTED.values()}
+
+
+@pytest.mark.parametrize("name", textbook.FADING | textbook.CONSTANT)
+def test_a_sound_learner_passes_what_it_claims(name):
+    unclaimed = [task.name for task in selection_tasks()] + [*ON_REQUEST] * ("double" not in name)
+    checks = checks_of((textbook.FADING | textbook.CONSTANT)[name], lambda n: n not in unclaimed)
+    assert len(checks) >= 8
+    assert {check.status for check in checks} == {"passed"}
+
+
+def test_a_sound_selector_passes():
+    names = [task.name for task in selection_tasks()]
+    assert [c.status for c in checks_of(textbook.Selector, names.__contains__)] == ["passed"] * 3
+
+
+@pytest.mark.parametrize(
+    ("discount", "bug", "statuses"),
+    [
+        (0.9, None, ["passed", "passed"]),
+        (0.99, None, ["passed", "passed"]),
+        (0.9, "doubled discount", ["failed", "passed"]),
+        (0.95, "no discount", ["passed", "failed"]),
+    ],
+)
+def test_a_discount_that_is_not_claimed_is_held_to_the_usual_ones(discount, bug, statuses):
+    factory = functools.partial(textbook.constant_q, discount=discount, bug=bug)
+    unclaimed = Interface(terminated=True)
+    checks = checks_of(factory, lambda name: name.startswith("discounts"), interface=unclaimed)
+    assert [check.status for check in checks] == statuses
+
+
+def test_a_learner_that_claims_no_discount_is_not_asked_for_one():
+    interface = interface_of(functools.partial(textbook.QLearning, discount=1))
+    assert "discounts-at-all" not in [task.name for task in known_bug_tasks(interface)]
+
+
+class Manual(plain.Q):
+    """The manual's learner, which is not told of ends, with a mean or a late reward."""
+
+    def __init__(self, n_states, n_actions, rng, bug):
+        super().__init__(n_states, n_actions, rng, lambda n: n**-0.5)
+        self.values, self.bug, self.due = [[20.0] * n_actions for _ in range(n_states)], bug, 0
+
+    def observe(self, state, action, reward, next_state):
+        if self.bug == "late reward":
+            reward, self.due = self.due, reward
+        self.visits[state][action] += 1
+        row, ahead = self.values[state], self.values[next_state]
+        value = sum(ahead) / len(ahead) if self.bug == "mean" else max(ahead)
+        row[action] += (
+            21 / (20 + self.visits[state][action]) * (reward + 0.95 * value - row[action])
+        )
+
+
+@pytest.mark.parametrize("bug", ["mean", "late reward"])
+def test_a_learner_without_episodes_is_caught_too(bug):
+    wanted = textbook.AIMED_AT[bug].__eq__
+    assert checks_of(functools.partial(Manual, bug=bug), wanted)[0].status == "failed"
+    assert checks_of(functools.partial(Manual, bug=None), wanted)[0].status == "passed"
+
+
+def test_a_short_run_neither_fails_nor_passes():
+    for factory in (textbook.QLearning, textbook.BUGS["Q-learning: mean"].factory):
+        assert checks_of(factory, "backs-up-the-best".__eq__, steps=2000)[0].status == "vacuous"
