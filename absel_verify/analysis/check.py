@@ -24,7 +24,7 @@ from absel_verify.core.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES, DEFAU
 from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.core.files import PathLike, protecting
 from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 from absel_verify.formats.sources import load
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, ModelSummary
 from absel_verify.model.graph.summary import NetworkNode, describe_network
@@ -40,7 +40,7 @@ _WORK_ON_FRAMES, _LEAST_WORK_ON_FRAMES = 60_000, 5_000
 
 
 @dataclass(frozen=True)
-class CheckResult(Result):
+class CheckResult(UntypedResult):
     """`result["name"]` gives the verdict on the abstraction of that name."""
 
     kind: ClassVar[str] = "check"

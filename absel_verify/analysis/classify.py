@@ -20,7 +20,7 @@ from absel_verify.core.budget import Budget, budgeted
 from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.core.progress import announce
-from absel_verify.core.results import Result, listed
+from absel_verify.core.results import UntypedResult, listed
 from absel_verify.formats.sources import load
 from absel_verify.markov.invariant import find_violation, neighbourhood
 from absel_verify.markov.workspace import Workspace
@@ -49,7 +49,7 @@ class ComponentType:
 
 
 @dataclass(frozen=True)
-class ClassifyResult(Result):
+class ClassifyResult(UntypedResult):
     """What `classify` found.
 
     Attributes:

@@ -16,7 +16,7 @@ from absel_verify.core.budget import Budget, budgeted
 from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from absel_verify.core.errors import InputError
 from absel_verify.core.files import PathLike
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 from absel_verify.formats.sources import load
 from absel_verify.markov.procedure import Decider
 from absel_verify.model.factored_mdp import CriterionKind, ModelSummary
@@ -26,7 +26,7 @@ from absel_verify.solvers.ranges import Ends
 
 
 @dataclass(frozen=True)
-class EvaluateResult(Result):
+class EvaluateResult(UntypedResult):
     """What a policy table earns. docs/values.md describes the ranges and the gate."""
 
     kind: ClassVar[str] = "evaluate"

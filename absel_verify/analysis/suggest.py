@@ -16,7 +16,7 @@ from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.core.files import PathLike, protecting
 from absel_verify.core.parallel import RunOptions
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 from absel_verify.formats.sources import load
 from absel_verify.markov.decision import Verdict
 from absel_verify.markov.quotient.coarsest import Quotient, coarsest_bisimulation
@@ -29,7 +29,7 @@ _LEAST_GAIN = 1e-7  # as a share of the loss
 
 
 @dataclass(frozen=True)
-class SuggestResult(Result):
+class SuggestResult(UntypedResult):
     """`front` is the Pareto front: by size, each abstraction that earns more than all smaller ones.
 
     `exhaustive` is False if a better one may have been missed, and `search` says why.

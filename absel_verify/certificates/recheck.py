@@ -27,7 +27,7 @@ from absel_verify.core.argument_types import ModelLike
 from absel_verify.core.errors import NOWHERE, InputError, TooLarge
 from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
-from absel_verify.core.results import Result, listed
+from absel_verify.core.results import UntypedResult, listed
 from absel_verify.formats.sources import load
 from absel_verify.model.expressions.numbers import fraction, from_decimal
 from absel_verify.model.factored_mdp import Abstraction, Model, ModelSummary
@@ -104,7 +104,7 @@ class CertifiedValues:
 
 
 @dataclass(frozen=True)
-class RecheckResult(Result):
+class RecheckResult(UntypedResult):
     """Whether a certificate shows its claim about a model.
 
     Attributes:

@@ -17,8 +17,7 @@ import typer
 from absel_verify.cli.overwriting import REPORT_OPTIONS
 from absel_verify.cli.status_line import erase_progress
 from absel_verify.core.files import write_text
-from absel_verify.core.results import Document, Result
-from absel_verify.report.page import exit_status
+from absel_verify.core.results import Document, Result, UntypedResult
 from absel_verify.report.views import page_of
 
 _PANEL = "Output"
@@ -50,14 +49,14 @@ class Reported:
     json_data: Document
 
 
-def reporting(command: Callable[..., Result | Reported]) -> Callable[..., NoReturn]:
+def reporting(command: Callable[..., Result | UntypedResult | Reported]) -> Callable[..., NoReturn]:
     """`command` with the output options. Its result is shown, written, and sets the status."""
 
     @functools.wraps(command)
     def with_output(context: typer.Context, **options: object) -> NoReturn:
         wanted = OutputOptions(*(options.pop(field.name) for field in fields(OutputOptions)))  # type: ignore[arg-type]
         found = command(**options, **({"context": context} if "context" in own else {}))
-        if isinstance(found, Result):
+        if not isinstance(found, Reported):
             document = found.to_dict() | {"command": shlex.join(["absel-verify", *context.obj])}
             found = Reported([document], document)
         raise typer.Exit(_write(found, wanted))
@@ -91,4 +90,4 @@ def _write(found: Reported, wanted: OutputOptions) -> int:
             if path := getattr(wanted, name):
                 renderer = importlib.import_module(f"absel_verify.report.renderers.{name}")
                 write_text(path, renderer.render(found.documents))
-    return exit_status([case for page in pages for case in page.cases])
+    return min((page.exit_status for page in pages if page.exit_status), default=0)

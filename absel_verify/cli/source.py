@@ -27,6 +27,10 @@ Instance = Annotated[
 Timeout = Annotated[
     float, typer.Option(min=0, metavar="SECONDS", help="What is undecided by then stays unknown.")
 ]
+Effort = Annotated[
+    float | None,
+    typer.Option(min=0, metavar="X", help="Scale the counted work, which is 1 by default."),
+]
 Memory = Annotated[int, typer.Option(min=1, metavar="MB", help="The same for memory.")]
 MaxLoss = Annotated[
     str | None,

@@ -1,4 +1,8 @@
-"""One limit on time and memory for a whole command, and smaller allowances cut from it."""
+"""The work, time and memory of a whole command, and smaller allowances cut from it.
+
+Only work is shared out, so one seed gives one answer on any machine. The deadline and the limit on
+memory are safety stops, and a result says when one of them cut it short.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +15,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import ParamSpec, TypeVar
+from typing import Literal, ParamSpec, TypeVar
 
 from absel_verify.core.errors import InputError, Limit, Place, TooLarge
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+StoppedBy = Literal["done", "effort", "timeout", "memory"]
+
+# A unit of work is about a microsecond of one idle core. It is counted, and never timed.
+WORK_A_SECOND = 1_000_000
+# What `--effort 1` buys.
+DEFAULT_WORK = 50 * WORK_A_SECOND
 
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.05
 # A tiny budget asks for quick answers, and should not refuse an ordinary model.
@@ -30,20 +41,21 @@ _load: ContextVar[_Load | None] = ContextVar("load", default=None)
 @dataclass
 class _Allowance:
     work: float
+    spent: float = 0
 
 
 class Budget:
-    """Work is counted in transitions, so an allowance of work gives the same on any machine.
+    """One that is made inside `limited` counts time and memory from where that began."""
 
-    One that is limited and made inside `limited` counts time and memory from where that began.
-    """
-
-    def __init__(self, seconds: float = math.inf, megabytes: float = math.inf) -> None:
+    def __init__(
+        self, seconds: float = math.inf, megabytes: float = math.inf, work: float = math.inf
+    ) -> None:
         moment, outer = time.monotonic(), _enclosing.get()
         self._seconds, self._megabytes = seconds, megabytes
         self._deadline: float = moment + seconds
         self._next_memory_check = moment + _SECONDS_BETWEEN_MEMORY_CHECKS
-        self._allowances: tuple[_Allowance, ...] = ()
+        self._allowances: tuple[_Allowance, ...] = (_Allowance(work),)
+        self._safety_stops: list[StoppedBy] = outer._safety_stops if outer else []
         self._memory_at_start: float = 0.0
         if outer and seconds < math.inf:
             self._deadline = min(self._deadline, outer._deadline)
@@ -51,6 +63,18 @@ class Budget:
             self._memory_at_start = outer._memory_at_start
         elif megabytes < math.inf:
             self._memory_at_start = _megabytes_in_use()
+
+    @property
+    def work_left(self) -> float:
+        return max(0, min(allowance.work - allowance.spent for allowance in self._allowances))
+
+    @property
+    def work_spent(self) -> float:
+        return self._allowances[-1].spent
+
+    def stopped_by(self, *, settled: bool) -> StoppedBy:
+        """Why a search ended. A safety stop comes first, since it may have changed the answer."""
+        return self._safety_stops[0] if self._safety_stops else "done" if settled else "effort"
 
     @property
     def seconds_left(self) -> float:
@@ -63,14 +87,14 @@ class Budget:
         return self._megabytes - (_megabytes_in_use() - self._memory_at_start)
 
     def part(self, *, share: float = 1.0, work: float = math.inf) -> Budget:
-        """A budget with at most `share` of the time that is left, and at most `work`.
+        """A budget with at most `share` of the work that is left, and at most `work`.
 
         What the part spends is charged to this budget too.
         """
         part = copy.copy(self)
         part._deadline = min(self._deadline, time.monotonic() + share * self.seconds_left)
-        if work < math.inf:
-            part._allowances = (*self._allowances, _Allowance(work))
+        allowed = min(work, share * self.work_left) if share else 0
+        part._allowances = (*self._allowances, _Allowance(allowed))
         return part
 
     def shared(
@@ -81,14 +105,16 @@ class Budget:
         for k, item in enumerate(items):
             yield item, stage.part(share=min(1, 3 / (len(items) - k + 1)), work=work)
 
-    def spend(self, work: int = 0) -> None:
+    def spend(self, work: float = 0) -> None:
         """Count `work`, and raise `TooLarge` if anything has run out."""
         for allowance in self._allowances:
-            allowance.work -= work
-            if allowance.work < 0:
-                raise TooLarge("it is too large for a quick try", Limit.WORK)
+            allowance.spent += work
+        for allowance in self._allowances:
+            if allowance.spent > allowance.work:
+                raise TooLarge("its share of the effort ran out (raise --effort)", Limit.WORK)
         moment = time.monotonic()
         if moment >= self._deadline:
+            self._safety_stops[:] = self._safety_stops or ["timeout"]
             cause = f"its share of {self._seconds:g} s ran out (raise --timeout)"
             raise TooLarge(cause, Limit.TIME)
         if moment > self._next_memory_check:
@@ -98,13 +124,14 @@ class Budget:
     def reserve(self, n_bytes: float) -> None:
         """Raise `TooLarge` unless so many more bytes fit. Call it before a large allocation."""
         if n_bytes / 2**20 > self.megabytes_left:
+            self._safety_stops[:] = self._safety_stops or ["memory"]
             raise TooLarge(f"it needs over {self._megabytes:g} MB (raise --memory)", Limit.MEMORY)
 
 
 @contextmanager
-def limited(seconds: float, megabytes: float) -> Iterator[Budget]:
+def limited(seconds: float, megabytes: float, work: float = DEFAULT_WORK) -> Iterator[Budget]:
     """The budget of all that the block does, loading included."""
-    token = _enclosing.set(budget := Budget(seconds, megabytes))
+    token = _enclosing.set(budget := Budget(seconds, megabytes, work))
     try:
         yield budget
     finally:

@@ -47,7 +47,7 @@ class InputError(ValueError):
 
 
 class ExitStatus(IntEnum):
-    HELD = 0
+    PASSED = 0
     FAILED = 1
     BAD_INPUT = 2
     UNDECIDED = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 from absel_verify.logs.data.log import LogSummary
 from absel_verify.logs.independence.findings import OmittedFeature, TestKind, ViolationExample
 from absel_verify.model.factored_mdp import ModelSummary
@@ -71,7 +71,7 @@ class AuditedAbstraction:
 
 
 @dataclass(frozen=True)
-class AuditResult(Result):
+class AuditResult(UntypedResult):
     """`alpha` is the level: the chance allowed of rejecting any abstraction that is Markov."""
 
     kind: ClassVar[str] = "audit"

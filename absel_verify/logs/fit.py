@@ -10,7 +10,7 @@ from typing import ClassVar
 from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR
 from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
-from absel_verify.core.results import NOT_IN_JSON, Result, listed
+from absel_verify.core.results import NOT_IN_JSON, UntypedResult, listed
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditVerdict
 from absel_verify.logs.data.columns import Codes, Column, words_column
 from absel_verify.logs.data.log import LogSummary
@@ -31,7 +31,7 @@ _PREAMBLE = """\
 
 
 @dataclass(frozen=True)
-class FitResult(Result):
+class FitResult(UntypedResult):
     """`fitted` is the model. An absent arc is undecided, or weaker than `resolution`.
 
     `audit` says whether the model's state is Markov in the log, and `model_test` whether its rules

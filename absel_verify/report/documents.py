@@ -33,7 +33,7 @@ def merged_decision(pages: Sequence[Page]) -> Mark:
     words = {
         ExitStatus.FAILED: "with a failure",
         ExitStatus.UNDECIDED: "undecided",
-        ExitStatus.HELD: "in order",
+        ExitStatus.PASSED: "in order",
     }
     counts = (f"{statuses.count(key)} {word}" for key, word in words.items() if key in statuses)
     tone = overall_tone([case for page in pages for case in page.cases])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from absel_verify.core.errors import ExitStatus
+from absel_verify.core.results import Outcome
 
 
 class Tone(Enum):
@@ -22,6 +23,11 @@ class Tone(Enum):
 
 
 TONE_OF_TRUTH = {True: Tone.GOOD, False: Tone.BAD, None: Tone.UNDECIDED}
+TONE_OF_OUTCOME = {
+    Outcome.PASSED: Tone.GOOD,
+    Outcome.FAILED: Tone.BAD,
+    Outcome.UNDECIDED: Tone.UNDECIDED,
+}
 TONE_OF_STATUS = {
     "failed": Tone.BAD,
     "vacuous": Tone.UNDECIDED,
@@ -92,15 +98,16 @@ class Page:
     decision: Mark
     blocks: Sequence[Block]
     cases: Sequence[Case] = ()
+    outcome: Outcome | None = None
 
     @property
     def exit_status(self) -> ExitStatus:
-        return exit_status(self.cases)
+        return self.outcome.exit_status if self.outcome else exit_status(self.cases)
 
 
 def exit_status(cases: Sequence[Case]) -> ExitStatus:
     statuses = {Tone.BAD: ExitStatus.FAILED, Tone.UNDECIDED: ExitStatus.UNDECIDED}
-    return statuses.get(overall_tone(cases), ExitStatus.HELD)
+    return statuses.get(overall_tone(cases), ExitStatus.PASSED)
 
 
 def overall_tone(cases: Sequence[Case]) -> Tone:

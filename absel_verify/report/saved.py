@@ -11,6 +11,7 @@ from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, read_text
 from absel_verify.core.results import RESULT_FORMAT, Document
 from absel_verify.report.records import RECORDS, MergedDocument, SavedHeader
+from absel_verify.report.views import KINDS, result_type
 
 T = TypeVar("T")
 
@@ -37,7 +38,13 @@ def read_documents(path: PathLike) -> list[Document]:
     for one in documents:
         if (kind := _kind(one, place)) == MERGED:
             raise _damaged("a merged result holds another", place)
-        _decode(one, RECORDS[kind], place)
+        if struct := result_type(kind):
+            try:
+                struct.from_dict(one)
+            except msgspec.ValidationError as error:
+                raise _damaged(str(error), place) from None
+        else:
+            _decode(one, RECORDS[kind], place)
     return documents
 
 
@@ -53,7 +60,7 @@ def _kind(document: object, place: Place) -> str:
     kind, version = header["kind"], header["format"]
     if kind in ("certificate", "baseline"):
         raise InputError(f"this is a {kind}, and not a saved result", _SAVE_ONE, place)
-    if version != RESULT_FORMAT or kind not in (*RECORDS, MERGED):
+    if version != RESULT_FORMAT or kind not in (*KINDS, MERGED):
         cause = f"it is a '{kind}' result in format {version}, which this version cannot read"
         raise InputError(cause, "Upgrade.", place)
     return kind

@@ -39,7 +39,7 @@ def limit_met(budget, work=0):
 
 def test_a_part_charges_its_parent():
     parent = Budget().part(work=10)
-    parent.part(share=0.5).part(work=100).spend(6)
+    parent.part(share=0.7).part(work=100).spend(6)
     assert limit_met(parent.part(work=100), 6) is Limit.WORK
 
 

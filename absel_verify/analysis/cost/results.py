@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from absel_verify.analysis.values.max_loss import Gate, MaxLoss
 from absel_verify.analysis.values.valuation import ValueStatus
 from absel_verify.core.errors import near_name
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 from absel_verify.markov.decision import Verdict
 from absel_verify.model.factored_mdp import CriterionKind, ModelSummary
 from absel_verify.solvers.ranges import Ends
@@ -104,7 +104,7 @@ class AbstractionCost:
 
 
 @dataclass(frozen=True)
-class CostResult(Result):
+class CostResult(UntypedResult):
     """What `cost` found. `result["name"]` gives the abstraction of that name.
 
     Attributes:

@@ -18,7 +18,7 @@ from absel_verify.cli.log_options import (
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import Instance, Settings, constants_from
 from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR, DEFAULT_STEPS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -102,7 +102,7 @@ def command(
         ),
     ] = None,
     scheduler: Scheduler = None,
-) -> Result:
+) -> UntypedResult:
     """Test abstractions on a log or a simulator. It can reject them, but not prove them."""
     from absel_verify.logs.audit import audit
 

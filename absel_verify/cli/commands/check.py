@@ -27,7 +27,7 @@ from absel_verify.cli.source import (
     load_source,
 )
 from absel_verify.core.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -64,7 +64,7 @@ def command(
     seed: output.Seed = 0,
     workers: Workers = 1,
     scheduler: Scheduler = None,
-) -> Result:
+) -> UntypedResult:
     """Prove or refute abstractions, and say what each costs. By default, the model's own."""
     from absel_verify.analysis.check import check
 

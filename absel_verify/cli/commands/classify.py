@@ -7,7 +7,7 @@ import typer
 from absel_verify.cli import output
 from absel_verify.cli.source import Instance, Memory, Settings, Source, Timeout, load_source
 from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -24,7 +24,7 @@ def command(
     timeout: Timeout = DEFAULT_SECONDS,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
-) -> Result:
+) -> UntypedResult:
     """Say which components are relevant, redundant, empty or constant, and which are noise."""
     from absel_verify.analysis.classify import classify
 

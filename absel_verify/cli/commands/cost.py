@@ -10,7 +10,7 @@ from absel_verify.cli import output
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import Instance, Memory, Settings, Source, load_source
 from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 _Limit = Annotated[
     str | None,
@@ -50,7 +50,7 @@ def command(
     seed: output.Seed = 0,
     workers: choose.Workers = 1,
     scheduler: Scheduler = None,
-) -> Result:
+) -> UntypedResult:
     """Bound what abstractions lose, and say whether memory or a feature would win it back."""
     from absel_verify.analysis.cost.command import cost
 

@@ -17,7 +17,7 @@ from absel_verify.cli.source import (
     load_source,
 )
 from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -39,7 +39,7 @@ def command(
     instance: Instance = None,
     timeout: Timeout = DEFAULT_SECONDS,
     memory: Memory = DEFAULT_MEGABYTES,
-) -> Result:
+) -> UntypedResult:
     """Give the true value and loss of your policy table."""
     from absel_verify.analysis.evaluate import evaluate
 

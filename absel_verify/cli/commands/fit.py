@@ -16,7 +16,7 @@ from absel_verify.cli.log_options import (
     ignored_columns,
     named_columns,
 )
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -32,7 +32,7 @@ def command(
     terminated: Role = None,
     truncated: Role = None,
     ignore: Ignore = None,
-) -> Result:
+) -> UntypedResult:
     """Learn a model file from a log, and warn if the log contradicts it."""
     from absel_verify.logs.fit import fit
 

@@ -7,7 +7,7 @@ import typer
 
 from absel_verify.cli import output
 from absel_verify.cli.source import Instance, Settings, Source, load_source
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -32,7 +32,7 @@ def command(
     ] = None,
     settings: Settings = None,
     instance: Instance = None,
-) -> Result:
+) -> UntypedResult:
     """Check a certificate against a model, in exact arithmetic and without any search."""
     from absel_verify.certificates.recheck import recheck
 

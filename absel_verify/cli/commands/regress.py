@@ -10,7 +10,7 @@ from absel_verify.cli.runs import Resume, Scheduler, Workers
 from absel_verify.cli.source import SOURCE_HELP, Instance, Settings, load_source
 from absel_verify.core.defaults import DEFAULT_TIMEOUT
 from absel_verify.core.errors import InputError
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 _OWN, _MODEL, _BASELINE = "Your learner", "Your model", "Baseline"
 
@@ -141,7 +141,7 @@ def command(
     scheduler: Scheduler = None,
     resume: Resume = None,
     seed: output.Seed = 0,
-) -> Result:
+) -> UntypedResult:
     """Hold learners against theory: ours, or yours as a black box."""
     from absel_verify.learners.checks.regress import regress
 

@@ -10,7 +10,7 @@ from absel_verify.cli.abstraction_options import Frames, Labels, Workers
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import Instance, Memory, Settings, Source, Timeout, load_source
 from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -33,7 +33,7 @@ def command(
     seed: output.Seed = 0,
     workers: Workers = 1,
     scheduler: Scheduler = None,
-) -> Result:
+) -> UntypedResult:
     """Find the smallest abstractions that lose nothing or are Markov, and size against value."""
     from absel_verify.analysis.suggest import suggest
 

@@ -8,7 +8,7 @@ from absel_verify.cli import output
 from absel_verify.cli.runs import Workers
 from absel_verify.cli.source import SOURCE_HELP, Instance, Memory, Settings, Timeout, load_source
 from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import Result
+from absel_verify.core.results import UntypedResult
 
 
 @output.reporting
@@ -27,7 +27,7 @@ def command(
     timeout: Timeout = DEFAULT_SECONDS,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
-) -> Result:
+) -> UntypedResult:
     """Test Theorems 1-6 on random models, or say which of them cover your model's candidates."""
     from absel_verify.paper.theory.suite import theorems
 

@@ -12,7 +12,7 @@ import numpy as np
 from absel_verify.core.errors import InputError, near_name
 from absel_verify.core.files import PathLike
 from absel_verify.core.parallel import RunOptions, run_seeds, seeds_from
-from absel_verify.core.results import Check, Result
+from absel_verify.core.results import Check, UntypedResult
 from absel_verify.learners.switching.scheme import require_whole
 from absel_verify.paper.experiments.bandits import BANDITS
 from absel_verify.paper.experiments.conjectures import ADS, NON_MARKOV, ROVER_ALWAYS
@@ -73,7 +73,7 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class ReproduceResult(Result):
+class ReproduceResult(UntypedResult):
     """Our `rows` and `figures`, and `checks` of what the paper's text says about them."""
 
     kind: ClassVar[str] = "reproduce"

@@ -11,7 +11,7 @@ from absel_verify.core.argument_types import AbstractionsLike, ModelLike
 from absel_verify.core.budget import Budget, budgeted, limited
 from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES, DEFAULT_SECONDS
 from absel_verify.core.errors import InputError
-from absel_verify.core.results import Check, Result
+from absel_verify.core.results import Check, UntypedResult
 from absel_verify.formats.sources import load
 from absel_verify.model.factored_mdp import ModelSummary
 from absel_verify.model.spec.selection import selection_of
@@ -20,7 +20,7 @@ from absel_verify.paper.theory.selection_value import SelectionSolution, solve_s
 
 
 @dataclass(frozen=True)
-class TheoremsResult(Result):
+class TheoremsResult(UntypedResult):
     """What `theorems` found.
 
     Attributes:

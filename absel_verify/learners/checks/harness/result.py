@@ -10,7 +10,7 @@ from scipy import special
 
 from absel_verify.core.errors import near_name
 from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
-from absel_verify.core.results import Check, Result
+from absel_verify.core.results import Check, UntypedResult
 from absel_verify.model.factored_mdp import CriterionKind, ModelSummary
 
 
@@ -79,7 +79,7 @@ class ProblemFacts:
 
 
 @dataclass(frozen=True)
-class RegressResult(Result):
+class RegressResult(UntypedResult):
     """`result["name"]` gives the check of that name.
 
     `skipped` names the checks that were left out on request. `false_alarm_rate` bounds the chance
