@@ -25,13 +25,16 @@ Instance = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The instance of an RDDL domain file.")
 ]
 Timeout = Annotated[
-    float, typer.Option(min=0, metavar="SECONDS", help="What is undecided by then stays unknown.")
+    float | None,
+    typer.Option(
+        min=0, metavar="SECONDS", help="Cut the run short. Without --effort, search until then."
+    ),
 ]
 Effort = Annotated[
     float | None,
-    typer.Option(min=0, metavar="X", help="Scale the counted work, which is 1 by default."),
+    typer.Option(min=0, metavar="X", help="Scale the counted work: 1 by default, under a minute."),
 ]
-Memory = Annotated[int, typer.Option(min=1, metavar="MB", help="The same for memory.")]
+Memory = Annotated[int, typer.Option(min=1, metavar="MB", help="What needs more stays unknown.")]
 MaxLoss = Annotated[
     str | None,
     typer.Option(metavar="X[%]", help="Let the exit status follow the loss: at most this passes."),

@@ -28,6 +28,10 @@ StoppedBy = Literal["done", "effort", "timeout", "memory"]
 WORK_A_SECOND = 1_000_000
 # What `--effort 1` buys.
 DEFAULT_WORK = 50 * WORK_A_SECOND
+# Without a timeout, the deadline leaves room for a slow, busy machine that has to compile first.
+_SECONDS_AN_EFFORT = 50.0
+# With a timeout alone, the efforts of the rounds are powers of this, between these two.
+_GROWTH, _LEAST_EFFORT, _MOST_EFFORT = 4, 4.0**-5, 4.0**6
 
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.05
 # A tiny budget asks for quick answers, and should not refuse an ordinary model.
@@ -45,17 +49,22 @@ class _Allowance:
 
 
 class Budget:
-    """One that is made inside `limited` counts time and memory from where that began."""
+    """One that is made inside `limited` counts time and memory from where that began.
+
+    `effort` is that of the whole run or its present round, for a search that sizes itself by it.
+    """
 
     def __init__(
         self, seconds: float = math.inf, megabytes: float = math.inf, work: float = math.inf
     ) -> None:
         moment, outer = time.monotonic(), _enclosing.get()
         self._seconds, self._megabytes = seconds, megabytes
+        self.effort = work / DEFAULT_WORK if work < math.inf else 1.0
+        self._later_efforts: Sequence[float] = ()
         self._deadline: float = moment + seconds
         self._next_memory_check = moment + _SECONDS_BETWEEN_MEMORY_CHECKS
         self._allowances: tuple[_Allowance, ...] = (_Allowance(work),)
-        self._safety_stops: list[StoppedBy] = outer._safety_stops if outer else []
+        self._safety_stops: set[StoppedBy] = outer._safety_stops if outer else set()
         self._memory_at_start: float = 0.0
         if outer and seconds < math.inf:
             self._deadline = min(self._deadline, outer._deadline)
@@ -72,9 +81,34 @@ class Budget:
     def work_spent(self) -> float:
         return self._allowances[-1].spent
 
+    @property
+    def has_run_out(self) -> bool:
+        """Whether a loop should stop, for lack of work or at the deadline."""
+        try:
+            self.afford(1)
+        except TooLarge:
+            return True
+        return False
+
+    def rounds(self) -> Iterator[Budget]:
+        """This budget once; or, given a timeout and no effort, again and again with more work.
+
+        In each round keep what is settled, try the rest, and break when nothing is open.
+        """
+        yield self
+        for effort in self._later_efforts:
+            if time.monotonic() >= self._deadline:
+                self._safety_stops.add("timeout")
+                return
+            whole, self.effort = self._allowances[0], effort
+            whole.work = whole.spent + effort * DEFAULT_WORK
+            yield self
+
     def stopped_by(self, *, settled: bool) -> StoppedBy:
-        """Why a search ended. A safety stop comes first, since it may have changed the answer."""
-        return self._safety_stops[0] if self._safety_stops else "done" if settled else "effort"
+        """Why a search ended. The deadline comes first, since it may have changed the answer."""
+        if "timeout" in self._safety_stops:
+            return "timeout"
+        return "done" if settled else "memory" if self._safety_stops else "effort"
 
     @property
     def seconds_left(self) -> float:
@@ -106,17 +140,24 @@ class Budget:
             yield item, stage.part(share=min(1, 3 / (len(items) - k + 1)), work=work)
 
     def spend(self, work: float = 0) -> None:
-        """Count `work`, and raise `TooLarge` if anything has run out."""
+        """Count `work`, and raise `TooLarge` if anything has run out.
+
+        Work that does not fit uses up this budget, and no more of those that it was cut from.
+        """
+        counted = min(work, self.work_left + 1)
         for allowance in self._allowances:
-            allowance.spent += work
+            allowance.spent += counted
+        self.afford(0)
+
+    def afford(self, work: float) -> None:
+        """Raise `TooLarge` unless `work` would fit. It counts nothing, so ask before a long job."""
         for allowance in self._allowances:
-            if allowance.spent > allowance.work:
+            if allowance.spent + work > allowance.work:
                 raise TooLarge("its share of the effort ran out (raise --effort)", Limit.WORK)
         moment = time.monotonic()
         if moment >= self._deadline:
-            self._safety_stops[:] = self._safety_stops or ["timeout"]
-            cause = f"its share of {self._seconds:g} s ran out (raise --timeout)"
-            raise TooLarge(cause, Limit.TIME)
+            self._safety_stops.add("timeout")
+            raise TooLarge(f"the {self._seconds:g} s ran out (raise --timeout)", Limit.TIME)
         if moment > self._next_memory_check:
             self.reserve(0)
             self._next_memory_check = moment + _SECONDS_BETWEEN_MEMORY_CHECKS
@@ -124,18 +165,40 @@ class Budget:
     def reserve(self, n_bytes: float) -> None:
         """Raise `TooLarge` unless so many more bytes fit. Call it before a large allocation."""
         if n_bytes / 2**20 > self.megabytes_left:
-            self._safety_stops[:] = self._safety_stops or ["memory"]
+            self._safety_stops.add("memory")
             raise TooLarge(f"it needs over {self._megabytes:g} MB (raise --memory)", Limit.MEMORY)
 
 
 @contextmanager
-def limited(seconds: float, megabytes: float, work: float = DEFAULT_WORK) -> Iterator[Budget]:
-    """The budget of all that the block does, loading included."""
-    token = _enclosing.set(budget := Budget(seconds, megabytes, work))
+def limited(
+    timeout: float | None = None, memory: float = math.inf, effort: float | None = None
+) -> Iterator[Budget]:
+    """The budget of all that the block does, loading included, from the options of these names."""
+    for name, given in (("timeout", timeout), ("memory", memory), ("effort", effort)):
+        if given is not None and not given >= 0:
+            raise InputError(f"{name} is {given}", "Give a number that is 0 or more.")
+    first, *later = [effort] if effort is not None else _efforts_within(timeout)
+    seconds = _SECONDS_AN_EFFORT * max(first, 1) if timeout is None else timeout
+    budget = Budget(seconds, memory, first * DEFAULT_WORK)
+    budget._later_efforts = later
+    token = _enclosing.set(budget)
     try:
         yield budget
     finally:
         _enclosing.reset(token)
+
+
+def _efforts_within(timeout: float | None) -> list[float]:
+    """The first fits twice into the time, so that its late stages are not starved, and is at most
+    the default. The last is more than a fast machine gets through."""
+    if timeout is None:
+        return [1.0]
+    fits, efforts = timeout * WORK_A_SECOND / DEFAULT_WORK, [1.0]
+    while efforts[0] > max(fits / 2, _LEAST_EFFORT):
+        efforts[0] /= _GROWTH
+    while efforts[-1] < min(_GROWTH * fits, _MOST_EFFORT):
+        efforts.append(_GROWTH * efforts[-1])
+    return efforts
 
 
 def enclosing() -> Budget:
@@ -144,13 +207,16 @@ def enclosing() -> Budget:
 
 
 def budgeted(function: Callable[P, T]) -> Callable[P, T]:
-    """Runs a function `limited` by its keywords `timeout` and `memory`."""
+    """Runs a function `limited` by its keywords `timeout`, `memory` and `effort`.
+
+    Inside, `enclosing()` gives the budget.
+    """
     declared = inspect.signature(function).parameters
 
     @functools.wraps(function)
     def within_budget(*args: P.args, **keywords: P.kwargs) -> T:
-        seconds, megabytes = (keywords.get(k, declared[k].default) for k in ("timeout", "memory"))
-        with limited(float(seconds), float(megabytes)):  # type: ignore[arg-type]
+        names = declared.keys() & {"timeout", "memory", "effort"}
+        with limited(**{k: keywords.get(k, declared[k].default) for k in names}):  # type: ignore[arg-type]
             return function(*args, **keywords)
 
     return within_budget

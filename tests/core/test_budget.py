@@ -7,7 +7,7 @@ import pytest
 
 import absel_verify as av
 from absel_verify.core import budget as budgets
-from absel_verify.core.budget import Budget, limited
+from absel_verify.core.budget import DEFAULT_WORK, Budget, limited
 from absel_verify.core.errors import Limit, TooLarge
 
 COMMANDS = ["check", "classify", "suggest", "theorems"]
@@ -41,6 +41,42 @@ def test_a_part_charges_its_parent():
     parent = Budget().part(work=10)
     parent.part(share=0.7).part(work=100).spend(6)
     assert limit_met(parent.part(work=100), 6) is Limit.WORK
+
+
+def test_a_job_that_is_refused_does_not_starve_later_ones():
+    whole = Budget(work=100)
+    assert limit_met(whole.part(share=0.3), 10**9) is Limit.WORK
+    with pytest.raises(TooLarge):
+        whole.afford(70)
+    whole.spend(69)
+    assert whole.has_run_out
+    assert whole.stopped_by(settled=False) == "effort"
+
+
+@pytest.mark.parametrize(
+    ("timeout", "effort", "efforts"),
+    [
+        (None, None, [1]),
+        (None, 3, [3]),
+        (1000, 0.5, [0.5]),
+        (50, None, [0.25, 1, 4]),
+        (300, None, [1, 4, 16, 64]),
+    ],
+)
+def test_only_a_timeout_without_an_effort_buys_more_rounds(machine, timeout, effort, efforts):
+    found = []
+    with limited(timeout, effort=effort) as budget:
+        for part in budget.rounds():
+            found.append(part.work_left / DEFAULT_WORK)
+            limit_met(part, 10**12)
+    assert found == efforts
+
+
+def test_the_deadline_ends_the_rounds_and_is_reported(machine):
+    with limited(300) as budget:
+        for count, _ in enumerate(budget.rounds(), 1):
+            machine.time = 200 * count
+        assert (count, budget.stopped_by(settled=False)) == (2, "timeout")
 
 
 def test_time_and_memory_count_from_the_start_of_the_command(machine):
