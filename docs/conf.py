@@ -38,5 +38,7 @@ def setup(app):
     app.connect("source-read", _add_contents)
     app.add_lexer("csv", TextLexer)
     _COMMANDS.parent.mkdir(exist_ok=True)
-    arguments = ["absel_verify.cli", "utils", "docs", "--name", project, "--output", _COMMANDS]
+    script = _COMMANDS.with_suffix(".py")
+    script.write_text("from absel_verify.cli import application\napp = application()\n")
+    arguments = [script, "utils", "docs", "--name", project, "--output", _COMMANDS]
     subprocess.run([sys.executable, "-m", "typer", *arguments], check=True)

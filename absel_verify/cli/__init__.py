@@ -9,15 +9,18 @@ import atexit
 import functools
 import gc
 import importlib
+import inspect
 import io
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from absel_verify.cli.failures import reporting_failures
+from absel_verify.cli.output import taking
 from absel_verify.cli.overwriting import guarding
 from absel_verify.cli.status_line import showing_progress
 from absel_verify.core.budget import limited
@@ -30,8 +33,34 @@ JOBS = {
     "I have a learner": ("regress", "reproduce"),
     "Saved results": ("report",),
 }
+COMMANDS = {name: job for job, names in JOBS.items() for name in names}
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+_FORCE = inspect.Parameter(
+    "force",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=False,
+    annotation=Annotated[
+        bool,
+        typer.Option("--force", help="Let an output replace a file.", rich_help_panel="Output"),
+    ],
+)
+
+
+class _PlainFlags:
+    """Typer would show a flag as if it took a value, as in `--json <bool>`."""
+
+    def get_params(self, context: typer.Context) -> list[TyperOption]:
+        parameters = super().get_params(context)  # type: ignore[misc]
+        for parameter in parameters:
+            if isinstance(parameter, TyperOption) and parameter.is_flag:
+                parameter.metavar = ""
+        return parameters
+
+
+class _Group(_PlainFlags, TyperGroup): ...  # type: ignore[misc]
+
+
+class _Command(_PlainFlags, TyperCommand): ...  # type: ignore[misc]
 
 
 def _print_version(asked: bool) -> None:
@@ -40,7 +69,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -63,19 +91,25 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     """What holds for every command: no lost file, one budget, and an honest exit status."""
 
     @functools.wraps(command)
-    def run(**options: Any) -> None:
+    def run(force: bool, **options: Any) -> None:
         has_budget = "memory" in options
         limits = (options["timeout"], options["memory"]) if has_budget else (math.inf, math.inf)
-        with reporting_failures(), showing_progress(), guarding(options), limited(*limits):
+        guard = guarding(options, force=force)
+        with reporting_failures(), showing_progress(), guard, limited(*limits):
             command(**options)
 
-    return run
+    return taking(run, [*inspect.signature(command, eval_str=True).parameters.values(), _FORCE])
 
 
-for _job, _names in JOBS.items():
-    for _name in _names:
-        _module = importlib.import_module(f"{__name__}.commands.{_name}")
-        app.command(_name, rich_help_panel=_job)(_guarded(_module.command))
+def application(commands: Iterable[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        cls=_Group, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
+    app.callback()(_options)
+    for name in commands:
+        command = _guarded(importlib.import_module(f"{__name__}.commands.{name}").command)
+        app.command(name, cls=_Command, rich_help_panel=COMMANDS[name])(command)
+    return app
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -85,4 +119,6 @@ def main(arguments: list[str] | None = None) -> None:
         atexit.register(gc.freeze)  # the process is ours, and a last collection only takes time
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal can show ✓
+    # Reading the options of the other commands would only slow the start.
+    app = application([name for name in arguments[:1] if name in COMMANDS] or COMMANDS)
     app(arguments, prog_name="absel-verify", obj=arguments)

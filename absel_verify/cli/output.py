@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated, NoReturn, TypeVar
 
 import typer
 
@@ -19,6 +19,8 @@ from absel_verify.cli.status_line import erase_progress
 from absel_verify.core.files import write_text
 from absel_verify.core.results import Document, Result, UntypedResult
 from absel_verify.report.views import page_of
+
+Command = TypeVar("Command", bound=Callable[..., object])
 
 _PANEL = "Output"
 Seed = Annotated[int, typer.Option(min=0, help="The seed of everything random.")]
@@ -69,9 +71,14 @@ def reporting(command: Callable[..., Result | UntypedResult | Reported]) -> Call
         **own,
         **inspect.signature(OutputOptions, eval_str=True).parameters,
     }
-    with_output.__signature__ = inspect.Signature(list(every.values()))  # type: ignore[attr-defined]
-    with_output.__annotations__ = {name: option.annotation for name, option in every.items()}
-    return with_output
+    return taking(with_output, list(every.values()))
+
+
+def taking(command: Command, options: Sequence[inspect.Parameter]) -> Command:
+    """`command`, with the signature from which Typer reads its options."""
+    command.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    command.__annotations__ = {option.name: option.annotation for option in options}
+    return command
 
 
 def _write(found: Reported, wanted: OutputOptions) -> int:

@@ -1,4 +1,4 @@
-"""Progress on standard error: one changing line on a terminal, an occasional one in a log."""
+"""Progress as one changing line on standard error, if that is a terminal."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from absel_verify.core.progress import listening
+from absel_verify.report.documents import printable
 
 _QUIET_SECONDS = 1.5
-_ERASE_LINE = "\r\x1b[K"
+_SECONDS_BETWEEN_LINES = 0.1
 
 
 @contextmanager
@@ -20,15 +21,9 @@ def showing_progress() -> Iterator[None]:
 
     def show(message: str) -> None:
         nonlocal due
-        if (now := time.monotonic()) < due:
-            return
-        if sys.stderr.isatty():
-            width = shutil.get_terminal_size().columns - 1
-            print(_ERASE_LINE + message[:width], end="", file=sys.stderr, flush=True)
-            due = now + 0.1
-        else:
-            print(message, file=sys.stderr, flush=True)
-            due = now + 5
+        if (now := time.monotonic()) >= due:
+            _replace_line(printable(message)[: shutil.get_terminal_size().columns - 1])
+            due = now + _SECONDS_BETWEEN_LINES
 
     with listening(show):
         try:
@@ -38,5 +33,9 @@ def showing_progress() -> Iterator[None]:
 
 
 def erase_progress() -> None:
-    if sys.stderr.isatty():
-        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+    _replace_line("")
+
+
+def _replace_line(text: str) -> None:
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)

@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
+import re
 import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 from absel_verify.core.errors import InputError, Place
 
 PathLike = str | os.PathLike[str]
 
-_inputs: ContextVar[tuple[PathLike, ...]] = ContextVar("inputs", default=())
+# What marks a file that is ours, and that nobody edits: a report, a baseline or a Coq file.
+_SIGNATURE = re.compile(
+    rb"^<dt>Version</dt><dd>absel-verify |^<sub>Version: absel-verify "
+    rb'|^<testsuites [^>]*name="absel-verify"|^ "kind": "regress-baseline"'
+    rb"|^Definition model_hash := ",
+    re.MULTILINE,
+)
+_BYTES_SEARCHED = 50_000_000
+
+
+class _Protection(NamedTuple):
+    inputs: tuple[PathLike, ...]
+    outputs: tuple[PathLike, ...]
+    force: bool
+
+
+_UNPROTECTED = _Protection((), (), force=False)
+_protection: ContextVar[_Protection] = ContextVar("protection", default=_UNPROTECTED)
 
 
 def read_text(path: PathLike, *, max_bytes: int, errors: str = "strict") -> str:
@@ -50,25 +70,47 @@ def same_file(first: PathLike, second: PathLike) -> bool:
 
 
 @contextmanager
-def protecting(inputs: Iterable[object], outputs: Iterable[PathLike | None] = ()) -> Iterator[None]:
+def protecting(
+    inputs: Iterable[object], outputs: Iterable[PathLike | None] = (), *, force: bool = False
+) -> Iterator[None]:
     """In the block nothing is written over those `inputs` that name files.
 
-    The `outputs` that are known already are checked at once, before any work.
+    Nor is an existing file among `outputs` changed, unless it bears our signature or there is
+    `force`, here or in an enclosing block. Outputs that are inputs are refused before any work.
     """
+    outer, paths = _protection.get(), tuple(filter(None, outputs))
     files = (
         item for item in inputs if isinstance(item, str | os.PathLike) and os.path.isfile(item)
     )
-    token = _inputs.set((*_inputs.get(), *files))
+    token = _protection.set(
+        _Protection((*outer.inputs, *files), (*outer.outputs, *paths), force or outer.force)
+    )
     try:
-        for path in filter(None, outputs):
+        for path in paths:
             _refuse_input(path)
         yield
     finally:
-        _inputs.reset(token)
+        _protection.reset(token)
+
+
+def refuse_to_replace(path: PathLike, content: Path | None = None) -> None:
+    """Raise if `path` is a protected output, and giving it `content` might lose a user's work."""
+    protection = _protection.get()
+    if protection.force or not any(same_file(path, output) for output in protection.outputs):
+        return
+    if _is_written_in_place(path) or not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    with suppress(OSError), open(path, "rb") as stream:
+        if _SIGNATURE.search(stream.read(_BYTES_SEARCHED)):
+            return
+        if content and filecmp.cmp(path, content, shallow=False):
+            return
+    fix = "Choose another path, or give --force to replace it."
+    raise InputError("it exists, and may be your own work", fix, Place(str(path)))
 
 
 def _refuse_input(path: PathLike) -> None:
-    if any(same_file(path, source) for source in _inputs.get()):
+    if any(same_file(path, source) for source in _protection.get().inputs):
         cause = "it is an input, and would be overwritten"
         raise InputError(cause, "Choose another path for the output.", Place(str(path)))
 
@@ -114,6 +156,7 @@ def _into_file(path: PathLike) -> Iterator[Path]:
             scratch.touch(0o600)
         yield scratch
         if target.is_file():
+            refuse_to_replace(path, scratch)
             shutil.copymode(target, scratch)
         scratch.replace(target)
     finally:

@@ -142,7 +142,7 @@ def _on_cluster(work: Callable[[T], R], items: Sequence[T], address: str) -> Fin
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        fix = "Install it with: pip install 'absel-verify[dask]'"
+        fix = "Install it with: pip install 'dask[distributed]'"
         raise InputError("Dask is not installed", fix, place) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -5,16 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
 from absel_verify.cli.failures import TRACEBACK_VARIABLE
+from absel_verify.core.compiling import cached_njit
 from absel_verify.core.files import shipped_folder
 
 ROOT = Path(__file__).parents[2]
-# Progress would add lines to standard error on a slow machine.
-QUIET = "absel_verify.cli.status_line._QUIET_SECONDS"
-PROGRAM = f"import absel_verify.cli; {QUIET} = 1e9; absel_verify.cli.main()"
-CHECK = [sys.executable, "-c", PROGRAM, "check", "--verdict-only"]
+CHECK = [sys.executable, "-m", "absel_verify", "check", "--verdict-only"]
 
 
 def run(*arguments, **streams):
@@ -27,7 +26,6 @@ def plant(monkeypatch, error):
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(QUIET, 1e9)
     monkeypatch.setattr("absel_verify.cli.output.page_of", fail)
 
 
@@ -81,3 +79,28 @@ def test_a_model_comes_from_a_pipe_and_a_report_goes_to_one():
     done = run("/dev/stdin", "--markdown", "/dev/stdout", input=model, stdout=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (0, "")
     assert "<sub>Version" in done.stdout
+
+
+@pytest.mark.parametrize("on_a_terminal", [True, False])
+def test_progress_is_for_terminals_only(cli, monkeypatch, on_a_terminal):
+    monkeypatch.setattr("absel_verify.cli.status_line._QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: on_a_terminal)
+    assert bool(cli("check", "inventory", "--verdict-only").err) == on_a_terminal
+
+
+@pytest.mark.parametrize("command", [[], ["check"]])
+def test_a_flag_is_shown_with_no_value(cli, command):
+    shown = cli(*command, "--help").out
+    assert "--help" in shown
+    assert "bool" not in shown.lower()
+
+
+def test_compiled_code_runs_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+
+    def double(x):
+        return 2 * x
+
+    with pytest.raises(RuntimeError):
+        numba.njit(cache=True)(double)
+    assert cached_njit()(double)(21) == 42

@@ -24,6 +24,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "policy.csv").write_text("action\na1\n")
     (tmp_path / "proof.json").write_text('{\n "format": 1,\n "kind": "certificate"}')
     (tmp_path / "maker.py").write_text("def make():\n    raise AssertionError\n")
+    (tmp_path / "notes.md").write_text("Run absel-verify before each release.")
     os.symlink("pump.yaml", "link.html")
     os.link("pump.yaml", "hard.html")
     return tmp_path
@@ -45,17 +46,23 @@ def folder(tmp_path, monkeypatch):
         ("report proof.json --html proof.json", "it is an input"),
         ("check pump.yaml --html x --junit ./x", "--html and --junit would both write it"),
         ("fit log.csv --out new.yaml --html new.yaml", "would both write it"),
-        ("check --markdown pump.yaml inventory", "it is not a report"),
-        ("check --markdown pump inventory", "it is not a report"),
-        ("check --markdown pump.md inventory", "it is not a report"),
-        ("check --html link.html inventory", "it is not a report"),
-        ("check --html log.txt inventory", "it is not a report"),
-        ("check --junit policy.csv inventory", "it is not a report"),
-        ("check --junit proof.json inventory", "it is not a report"),
+        ("check --markdown pump.yaml inventory", "--force"),
+        ("check --markdown pump inventory", "--force"),
+        ("check --markdown pump.md inventory", "--force"),
+        ("check --html link.html inventory", "--force"),
+        ("check --html log.txt inventory", "--force"),
+        ("check --junit policy.csv inventory", "--force"),
+        ("check --junit proof.json inventory", "--force"),
+        ("check inventory --markdown notes.md", "--force"),
+        ("regress --learner q-learning --save-baseline proof.json", "--force"),
+        ("fit log.csv --out pump.yaml", "--force"),
+        ("simulate pump.yaml --steps 5 --out log.csv", "--force"),
+        ("suggest pump.yaml --labels-out policy.csv", "--force"),
+        ("check inventory --html pump.yaml --set x=1 --instance pump.yaml --force", "an input"),
         ("check inventory --html .", "it is a folder"),
     ],
 )
-def test_it_is_refused_before_any_work(cli, folder, command, message):
+def test_it_is_refused_and_no_file_changes(cli, folder, command, message):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     run = cli(*command.split())
     assert (run.status, run.out) == (2, "")
@@ -67,6 +74,15 @@ def test_it_is_refused_before_any_work(cli, folder, command, message):
 def test_a_report_replaces_a_report_whatever_it_is_called(cli, option):
     for _ in range(2):
         assert cli("check", "pump.yaml", "--verdict-only", option, "out.json").status == 0
+
+
+def test_a_command_can_be_repeated_but_replaces_other_content_only_by_force(cli, folder):
+    command = "simulate", "pump.yaml", "--steps", 20, "--out", "new.csv"
+    assert [cli(*command).status for _ in range(2)] == [0, 0]
+    first = (folder / "new.csv").read_text()
+    assert (cli(*command, "--seed", 1).status, (folder / "new.csv").read_text()) == (2, first)
+    assert cli(*command, "--seed", 1, "--force").status == 0
+    assert (folder / "new.csv").read_text() != first
 
 
 def test_a_file_that_is_named_late_is_protected_too(folder):
