@@ -85,6 +85,12 @@ class CompiledSampler:
         ]
         self._tabulator = Tabulator(self._slots)
         self._views: dict[Abstraction, _Program] = {}
+        self._work = 0.0
+
+    def take_work(self) -> float:
+        """The units of work of the batches since the last call."""
+        work, self._work = self._work, 0.0
+        return work
 
     @property
     def step_draws(self) -> int:
@@ -216,6 +222,7 @@ class CompiledSampler:
         found = np.empty((len(given), len(wanted)), np.int32)
         arguments = program.nodes, np.array(slots, np.uint32), given, wanted, found, uniforms
         held = np.zeros(self._slots.count, np.uint32)
+        self._work += 80 + 3 * len(wanted) + len(given) * (len(program.nodes) + len(wanted)) / 70
         self._finish(kernel.run_batch, arguments, held, np.zeros(1, CURSOR))
         return found
 
@@ -232,6 +239,7 @@ class CompiledSampler:
         while stop := loop(*arguments, *tabulator.store.tables, held, cursors):
             if stop != MISSING:
                 raise self._slots.faults[stop - FAULT]
+            self._work += 60
             tabulator.fill(keys.item(cursor["node"]), held, cursor)
 
 

@@ -4,7 +4,7 @@
 agent sees a label before each action, the first included. It never sees the reward. It does know
 that the episode has not ended, since it is asked to act. Where look-alike states differ in their
 available actions, ceilings hold even for an agent that is shown them, and floors are earned by one
-that is not. Out of time or size, each function gives what it has.
+that is not. Out of work or size, each function gives what it has.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TOLERANCE = 1e-5
 # Under the average reward, searches with these discounts supply points and policies.
-_GUIDES = ((0.9, 0.2), (0.99, 0.5), (0.999, 1.0))  # with the share of the time that is left
+_GUIDES = ((0.9, 0.2), (0.99, 0.5), (0.999, 1.0))  # with the share of the work that is left
 
 
 class MemorylessBound(NamedTuple):
@@ -56,7 +56,7 @@ def informed_ceiling(
     with _as_far_as_it_gets():
         optimal = optimal or solve(mdp, criterion, budget)
         best.note(high=optimal.range.high)
-        budget.spend()
+        budget.spend(3_000 + 100 * mdp.work)
         observed = observe(mdp, with_masks_shown(mdp, labels))
         best.note(high=_informed(observed, criterion, optimal, budget))
     return best.range.high
@@ -80,6 +80,7 @@ def memory_range(
     with _as_far_as_it_gets():
         optimal = optimal or solve(mdp, criterion, budget)
         best.note(high=optimal.range.high)
+        budget.spend(3_000 + 100 * mdp.work)
         shown = with_masks_shown(mdp, labels)
         hides_masks = shown.max() + 1 > len(np.unique(labels))
         observed = observe(mdp, shown)
@@ -119,6 +120,7 @@ def memoryless_ceiling(
         best.note(high=(optimal or solve(mdp, criterion, budget)).range.high)
         if best.is_done():
             return MemorylessBound(best.range.high, None)
+        budget.spend(3_000 + 100 * mdp.work)
         shown = with_masks_shown(mdp, labels)
         observed = observe(mdp, shown)
         if criterion.name is CriterionKind.HORIZON:

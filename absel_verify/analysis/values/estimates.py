@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +31,7 @@ from absel_verify.solvers.sampled.episodes import (
     returns,
 )
 from absel_verify.solvers.sampled.policy_iteration import PolicyIteration
+from absel_verify.solvers.sampled.results import Interval, OptimalEstimate, ValueEstimate
 
 CONFIDENCE = 0.95
 
@@ -43,37 +43,6 @@ _MOST_COMPONENTS_TIMES_ACTIONS = 400_000  # at an effort of 1
 _MOST_COMPONENTS = 2_000
 # A gain over blind play counts if it is this many standard deviations of random play's return.
 _CLEAR_GAIN = 0.1
-
-Interval = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class OptimalEstimate:
-    """What the best policy found that sees the whole state earns.
-
-    `beats_random_play` is whether it clearly earns more than both uniform play and always playing
-    its own commonest action.
-    """
-
-    interval: Interval
-    confidence: float
-    episodes: int
-    random_play: Interval | None
-    beats_random_play: bool
-
-
-@dataclass(frozen=True)
-class ValueEstimate:
-    """What the policy found for an abstraction earns, and how much less than when seeing all.
-
-    Unless the search `beats_random_play` when it sees all, a small loss means nothing.
-    """
-
-    value: Interval
-    loss: Interval
-    confidence: float
-    episodes: int
-    beats_random_play: bool
 
 
 class Estimates(NamedTuple):
@@ -91,7 +60,7 @@ def estimate_values(
 ) -> Estimates:
     """An estimate for the optimum and each abstraction; None for what the budget does not allow.
 
-    The search runs for a number of rounds in proportion to `effort`, or fewer if time is short.
+    The search runs for a number of rounds in proportion to `effort`, or fewer if the budget is short.
     """
     size, found = len(model.components), Estimates(None, [None] * len(abstractions))
     most = max(effort, 1) * _MOST_COMPONENTS_TIMES_ACTIONS
@@ -124,10 +93,9 @@ class _Estimator:
 
     def optimum(self, budget: Budget, share: float) -> OptimalEstimate:
         announce("searching for a policy that sees all")
-        part = budget.part(share=share)
         rounds = math.ceil(self.effort * _FIRST_ROUNDS)
-        self.search.run(rounds, part.part(share=0.6), explores=True)
-        policy = self._policy(keeping(self.model.components), part)
+        self.search.run(rounds, budget, 0.4 * share, explores=True)
+        policy = self._policy(keeping(self.model.components), budget, 0.4 * share)
         self.best = self._returns(policy, budget)
         actions = np.arange(len(self.model.actions))
         states = np.concatenate([self.search.states, self.search.archive])
@@ -155,7 +123,7 @@ class _Estimator:
         if not abstraction.kept_components.issuperset(self.model.components):
             budget.spend()
             try:
-                earned = self._returns(self._policy(abstraction, budget.part(share=share)), budget)
+                earned = self._returns(self._policy(abstraction, budget, share), budget)
             except EndlessEpisodes:
                 return None
         return ValueEstimate(
@@ -166,9 +134,9 @@ class _Estimator:
             beats_random_play=self.beats_random_play,
         )
 
-    def _policy(self, abstraction: Abstraction, budget: Budget) -> Scorer:
+    def _policy(self, abstraction: Abstraction, budget: Budget, share: float) -> Scorer:
         rounds = math.ceil(self.effort * _LATER_ROUNDS)
-        return self.search.seeing(abstraction).run(rounds, budget.part(share=0.6), explores=False)
+        return self.search.seeing(abstraction).run(rounds, budget, 0.6 * share, explores=False)
 
     def _returns(self, policy: Scorer, budget: Budget) -> Array:
         return returns(self.sampler, policy, self.episodes, self.seed, budget)

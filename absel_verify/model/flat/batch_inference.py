@@ -107,6 +107,7 @@ class BatchQuery:
         origin, columns = np.arange(length), list(given)
         roundings, least = 0, 1.0
         for number, stage in enumerate(self._query.stages):
+            budget.spend(60 + len(origin) * (len(columns) + 20) / 400)
             parents = [columns[k] for k in stage.parent_columns]
             examples, case = grouped(parents, len(origin))
             counts, codes, chances = self._tabulated(
@@ -163,8 +164,10 @@ class BatchQuery:
         counts, codes, chances = [], [], []
         for k, case in enumerate(cases):
             if k % 256 == 0:
-                budget.spend()
-            outcomes = stage.remembered.get(case) or stage.outcomes(case)
+                budget.spend(3 * min(256, len(cases) - k))
+            if not (outcomes := stage.remembered.get(case)):
+                outcomes = stage.outcomes(case)
+                budget.spend(10 + stage.rule.expr.size + 2 * len(outcomes))
             counts.append(len(outcomes))
             for (item,), chance in outcomes:
                 if item not in known:

@@ -71,13 +71,14 @@ def _peeled(mdp: SparseMDP, allowed: Array, exempt: Array, budget: Budget) -> Ar
     leaves = _over_targets(mdp, np.minimum, np.arange(mdp.size)) != mdp.pair_node
     leaves |= np.diff(mdp.sparse_moves.indptr) > 1
     for _ in range(_ROUNDS_ON_ALL_PAIRS):
-        budget.spend()
+        budget.spend(3 * mdp.work)
         able = _has_a_way(mdp, allowed)
         stuck = ~exempt & ~(able & (np.bincount(mdp.pair_node, allowed & leaves) > 0))
         fewer = allowed & able[mdp.pair_node] & ~(leaves & may_enter(mdp, stuck))
         if np.array_equal(fewer, allowed):
             return allowed
         allowed = fewer
+    budget.spend(mdp.sparse_moves.nnz)
     return _peeled_one_by_one(mdp, allowed, leaves, stuck, exempt)
 
 
@@ -113,7 +114,9 @@ def maximal_end_components(
     The end is one of them, if its pair is allowed.
     """
     inside = np.ones(len(mdp.action), bool) if allowed is None else allowed
+    budget = budget or Budget()
     while True:
+        budget.spend(500 + 15 * mdp.work)
         group = csgraph.connected_components(_distinct(mdp, inside), connection="strong")[1]
         own = group[mdp.pair_node]
         stays = (_over_targets(mdp, np.minimum, group) == own) & (
@@ -123,7 +126,7 @@ def maximal_end_components(
             # In a chain, one way out opens its whole group.
             fewer = ~np.isin(group, group[~(inside & stays)])
         else:
-            fewer = _peeled(mdp, inside & stays, np.zeros(mdp.size, bool), budget or Budget())
+            fewer = _peeled(mdp, inside & stays, np.zeros(mdp.size, bool), budget)
         if len(inside) == mdp.size or np.array_equal(fewer, inside):
             alive = _has_a_way(mdp, fewer)
             component = np.full(mdp.size, -1)
@@ -147,9 +150,11 @@ def almost_surely_reaching(
     it so."""
     at_goal = goal[mdp.pair_node]
     safe = ~at_goal if allowed is None else allowed & ~at_goal
+    budget = budget or Budget()
     while True:
+        budget.spend(500 + 15 * mdp.work)
         able = np.isfinite(steps_to(mdp, goal, safe)) & (goal | _has_a_way(mdp, safe))
-        fewer = _peeled(mdp, safe & able[mdp.pair_node], goal, budget or Budget())
+        fewer = _peeled(mdp, safe & able[mdp.pair_node], goal, budget)
         if np.array_equal(fewer, safe):
             return able, safe
         safe = fewer

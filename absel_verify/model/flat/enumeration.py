@@ -137,7 +137,7 @@ class _Enumerator:
                 target = count if outcome[-1] else number[outcome[:-1]]
                 following[target] = following.get(target, ZERO) + chance
             moves.append(following)
-            budget.spend(len(following))
+            budget.spend(20 + 8 * len(following))
         start = [first.get(node, ZERO) for node in nodes]
         return RationalNumbers(start, [noise[draw] for draw in draws], rewards, moves).with_end()
 
@@ -203,6 +203,7 @@ class _Enumerator:
             [columns[var] for var in self.given], len(offered), self.budget
         )
         self.error = max(self.error, error)
+        self.budget.spend(200 + 4 * nodes + len(pair) / 6)
         going = np.flatnonzero(np.array(end.values)[end.codes] == 0)
         target = np.full(len(pair), -1, np.int32)
         if len(going):

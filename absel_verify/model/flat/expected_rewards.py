@@ -103,7 +103,7 @@ def _exact_sums(
         codes: dict[fmpq, int] = {}
         by_case = []
         for row in rows_of(inputs, examples):
-            budget.spend()
+            budget.spend(20)
             mean = term.exactly(dict(zip(term.given, row, strict=True)))
             by_case.append(codes.setdefault(mean, len(codes)))
         parts.append(Column(np.array(by_case)[case], list(codes)))

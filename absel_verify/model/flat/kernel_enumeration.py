@@ -29,6 +29,7 @@ def enumerate_kernel(model: Model, budget: Budget) -> EnumeratedMDP:
     kernel = model.kernel
     assert kernel is not None
     budget.reserve(len(kernel.weight) * BYTES_A_TRANSITION)
+    budget.spend(1_000 + len(kernel.weight) / 5)
     states = _reachable(kernel)
     situation, action = np.nonzero(kernel.available[states])
     rows = states[situation].astype(np.int64) * kernel.n_actions + action
@@ -61,7 +62,7 @@ def enumerate_kernel(model: Model, budget: Budget) -> EnumeratedMDP:
     def exact(budget: Budget) -> RationalNumbers:
         first, rewards, moves = kernel.exact_start(), [], []
         for k, length in enumerate(lengths.tolist()):
-            budget.spend(length)
+            budget.spend(10 + 4 * length)
             mean, row = outcomes(k)
             rewards.append(mean)
             moves.append(row)

@@ -60,6 +60,11 @@ class SparseMDP:
         return self.probability_error + float(terms + 8) * EPSILON
 
     @cached_property
+    def work(self) -> float:
+        """The units of work in one sweep over all pairs. Solvers count their work in these."""
+        return 20 + self.sparse_moves.nnz / 700 + len(self.action) / 60
+
+    @cached_property
     def moves(self) -> Matrix:
         cells = self.sparse_moves.shape[0] * self.sparse_moves.shape[1]
         is_dense = cells <= max(_DENSE_CELLS, 3 * self.sparse_moves.nnz)

@@ -54,6 +54,11 @@ class HiddenModel:
     def actions(self) -> int:
         return self.reward.shape[1]
 
+    @property
+    def work(self) -> float:
+        """The units of work in one backup of a table by state and action."""
+        return 60 + self.moves.nnz * (self.actions + 2) / 600 + self.reward.size / 30
+
     @cached_property
     def block_bounds(self) -> Array:
         return np.searchsorted(self.block, np.arange(self.block[-1] + 2))

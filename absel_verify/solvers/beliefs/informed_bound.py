@@ -68,7 +68,7 @@ def _lowered(model: HiddenModel, scores: Array, budget: Budget) -> Array:
     scores[0] = backup.before_start(scores)
     with contextlib.suppress(TooLarge):
         for _ in range(backup.sweeps):
-            budget.spend()
+            budget.spend(model.work)
             scores, earlier = np.minimum(scores, backup(scores)), scores
             if (earlier - scores <= _SETTLED * abs(scores))[model.available].all():
                 break
@@ -79,7 +79,7 @@ def timed_scores(model: HiddenModel, horizon: int, budget: Budget) -> Array:
     """The scores of `model.unrolled(horizon)`."""
     backup, layers = InformedBackup(model), [np.zeros_like(model.reward)]
     for _ in range(horizon + 1):
-        budget.spend()
+        budget.spend(model.work)
         layers.append(backup(layers[-1]))
     return np.vstack(layers[:0:-1])
 
@@ -89,7 +89,7 @@ def timed_ceiling(model: HiddenModel, horizon: int, budget: Budget) -> float:
     if horizon * model.moves.nnz * model.actions > 10 * _MAX_PRODUCTS:
         raise TooLarge("the horizon is too long for a quick ceiling")
     for _ in range(horizon):
-        budget.spend()
+        budget.spend(model.work)
         scores, earlier = backup(scores), scores
         if np.array_equal(scores[model.available], earlier[model.available]):
             break
@@ -108,7 +108,7 @@ def gain_ceiling(observed: Observed, upper: Array, budget: Budget) -> float:
     scores, gain = finite(np.where(model.available, 0.0, -np.inf)), math.inf
     with contextlib.suppress(TooLarge):
         for _ in range(backup.sweeps):
-            budget.spend()
+            budget.spend(model.work)
             rise = (backup(scores) - scores)[real]
             gain = min(gain, float(pushed(rise.max(), model.error)))
             if np.ptp(rise) <= _SETTLED * abs(gain):

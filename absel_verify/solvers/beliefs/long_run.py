@@ -32,11 +32,11 @@ def gain_at_points(model: HiddenModel, upper: UpperBound, budget: Budget) -> flo
     point, action = np.divmod(np.flatnonzero(is_real), actions)
     parts = []
     for first in range(0, len(point), _BATCH):
-        budget.spend()
-        batch = slice(first, first + _BATCH)
+        batch, before = slice(first, first + _BATCH), upper.effort
         beliefs, origin, _ = model.successors(points[point[batch]], action[batch])
         summing = sparse.csr_array((np.ones(len(origin)), (origin, np.arange(len(origin)))))
         parts.append(summing @ upper.mixed(beliefs, informed=False).weights)
+        budget.spend(2_000 + (upper.effort - before) / 1_000)
     rows, firsts = sparse.vstack(parts, "csr"), np.flatnonzero(np.diff(point, prepend=0))
     reward = (points @ pushed(model.reward + model.reward_error, 2 * model.error))[point, action]
     # A point's mass is short of 1 by the states that it leaves out.
@@ -44,7 +44,7 @@ def gain_at_points(model: HiddenModel, upper: UpperBound, budget: Budget) -> flo
     values, gain = upper.value - upper.value[0] * np.append(0, mass), math.inf
     with contextlib.suppress(TooLarge):
         for _ in range(_MAX_SWEEPS):
-            budget.spend()
+            budget.spend(40 + rows.nnz / 700 + len(reward) / 100)
             scores = reward + rows @ values + 4 * model.error * abs(values).max()
             rise = (np.maximum.reduceat(scores, firsts) - values[1:]) / mass
             gain = min(gain, float(pushed(rise.max(), model.error)))
@@ -60,8 +60,9 @@ def controlled(model: HiddenModel, lower: LowerBound, budget: Budget) -> SparseM
     count, vectors = lower.vectors.shape[0], lower.vectors
     plans = []
     for first in range(0, count, _BATCH):
-        budget.spend()
+        before = lower.effort
         plans.append(lower.planned(lower.witnesses[first : first + _BATCH]))
+        budget.spend(2_000 + (lower.effort - before) / 1_000)
     action = np.concatenate([plan.action for plan in plans])
     planned = sparse.vstack([plan.following for plan in plans], "csr")
     planned.data += 1

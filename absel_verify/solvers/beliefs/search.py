@@ -24,9 +24,9 @@ from absel_verify.solvers.ranges import Range
 _FIRST_BATCH, _LARGEST_BATCH = 8, 1024
 # Effort is counted, not timed, so that runs repeat. Its unit is about a nanosecond.
 _EFFORT_A_TURN, _FIXED_EFFORT = 3e7, 2e6
-_LEAST_SHARE = 0.2  # of the time, for the bound that is moving less
+_LEAST_SHARE = 0.2  # of the effort, for the bound that is moving less
 _IDLE_TURNS = 200
-_WORK_A_TURN = 100_000
+_WORK_A_TURN = 3_000
 
 
 class _Side:
@@ -40,7 +40,8 @@ class _Side:
     def speed(self) -> float:
         return self._moved / self._effort
 
-    def take_turn(self, search: BeliefSearch, share: float) -> None:
+    def take_turn(self, search: BeliefSearch, share: float) -> float:
+        """The effort that it took."""
         before, began = search.range.width, search.effort
         self._turn(int(self._batch))
         spent = search.effort - began + _FIXED_EFFORT
@@ -49,6 +50,7 @@ class _Side:
         self.charged += spent / share
         self._batch *= min(1.15, max(0.5, max(_EFFORT_A_TURN, began / 100) / spent))
         self._batch = min(_LARGEST_BATCH, max(4, self._batch))
+        return spent
 
 
 class BeliefSearch:
@@ -77,13 +79,14 @@ class BeliefSearch:
         sides, idle = (_Side(self._lower_ceiling), _Side(self._raise_floor)), 0
         self._enough = 1e-3 * goal
         with contextlib.suppress(TooLarge), np.errstate(invalid="ignore", over="ignore"):
+            work = 0.0
             while not is_done(before := self.range) and idle < _IDLE_TURNS + self.model.block[-1]:
-                budget.spend(_WORK_A_TURN)
+                budget.spend(work)  # the last turn's, once its result has been noted
                 side = min(sides, key=lambda side: side.charged)
                 speeds = sum(side.speed for side in sides)
                 share = side.speed / speeds if speeds > 0 else 0.5
                 share = min(1 - _LEAST_SHARE, max(_LEAST_SHARE, share))
-                side.take_turn(self, share)
+                work = _WORK_A_TURN + side.take_turn(self, share) / 1_000
                 idle = idle + 1 if self.range == before else 0
 
     def blind_plan(self) -> list[int]:

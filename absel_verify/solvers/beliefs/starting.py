@@ -28,7 +28,7 @@ def timed_search(model: HiddenModel, horizon: int, budget: Budget) -> BeliefSear
     for allowed in _simple_policies(model):
         layers = [np.zeros(model.size)]
         for _ in range(horizon + 1):
-            budget.spend()
+            budget.spend(model.work / 2)
             ahead = model.moves @ pushed(layers[-1], -model.error)[model.state]
             layers.append(_mean(model, allowed, reward + ahead.reshape(reward.shape)))
         values.append(np.concatenate(layers[:0:-1]))

@@ -28,10 +28,14 @@ def iterated(
     # From zero it breaks down at once on a start distribution that is never returned to.
     found = np.random.default_rng(0).random(len(right)) if first is None else first / scale
     for _ in range(tries):
-        budget.spend()
         with np.errstate(all="ignore"):
             found, failed = linalg.bicgstab(
-                system, right / scale, found, rtol=tolerance, maxiter=_ITERATIONS_A_TRY
+                system,
+                right / scale,
+                found,
+                rtol=tolerance,
+                maxiter=_ITERATIONS_A_TRY,
+                callback=lambda _: budget.spend(50 + system.nnz / 400 + len(right) / 100),
             )
         if not np.isfinite(found).all():
             return None

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
+from absel_verify.core.budget import Budget
 from absel_verify.model.flat.sparse import Array, Matrix
 
 Solver = Callable[[Array], Array]
@@ -19,14 +20,15 @@ _NARROW_BAND = 800
 ROUNDING = 1e-11
 
 
-def solver(leaky: Matrix) -> Solver:
+def solver(leaky: Matrix, budget: Budget | None = None) -> Solver:
     """Solves x = b + `leaky` x, for transitions that lose all their mass sooner or later.
 
     The factors pivot on the diagonal. That is stable for such systems, and keeps the rounding of
     a huge value away from the nodes that cannot reach it.
     """
-    size = leaky.shape[0]
+    size, budget = leaky.shape[0], budget or Budget()
     if isinstance(leaky, np.ndarray):
+        budget.spend(30 + size**2 / 100 + size**3 / 40_000)
         both, pivots, singular = lapack.dgetrf((np.eye(size) - leaky).T, overwrite_a=True)
 
         def substitute(right: Array) -> Array:
@@ -40,9 +42,11 @@ def solver(leaky: Matrix) -> Solver:
     @functools.cache
     def factors() -> linalg.SuperLU:
         try:
-            return linalg.splu(system, diag_pivot_thresh=0)
+            found = linalg.splu(system, diag_pivot_thresh=0)
         except RuntimeError as error:
             raise np.linalg.LinAlgError(str(error)) from None
+        budget.spend(600 + size + found.nnz / 20 + found.nnz**2 / size / 8_000)
+        return found
 
     if size <= _FACTORISE_UP_TO or _bandwidth(system) <= _NARROW_BAND:
         return lambda right: factors().solve(right)
@@ -54,7 +58,12 @@ def solver(leaky: Matrix) -> Solver:
             # From 0, the method breaks down on a sparse `right` that is never returned to.
             for first in (None, np.random.default_rng(0).random(size)):
                 found, status = linalg.bicgstab(
-                    system, right / scale, first, rtol=1e-13, maxiter=1_500
+                    system,
+                    right / scale,
+                    first,
+                    rtol=1e-13,
+                    maxiter=1_500,
+                    callback=lambda _: budget.spend(50 + system.nnz / 400 + size / 100),
                 )
                 if abs(system @ found - right / scale).max() <= 1e-10:
                     return found * scale
@@ -85,13 +94,13 @@ def without_loops(moves: Matrix, own: Array) -> Matrix:
     return away
 
 
-def stopping_solver(away: Matrix, outflow: Array, going: Array) -> Solver:
+def stopping_solver(away: Matrix, outflow: Array, going: Array, budget: Budget) -> Solver:
     """Solves `outflow` x = b + `away` x at the nodes that are `going`, with x = b at the others.
 
     With the chance of leaving given as `outflow`, a chance of staying that is near 1 does no harm.
     """
     stay = 1 / np.where(going, outflow, 1)
-    solve = solver(scaled(away, stay * going))
+    solve = solver(scaled(away, stay * going), budget)
     return lambda right: solve(right * stay)
 
 
@@ -116,10 +125,13 @@ class Chain:
     The chance of staying at a node is taken to be what its other transitions leave.
     """
 
-    def __init__(self, transitions: Matrix) -> None:
+    def __init__(self, transitions: Matrix, budget: Budget | None = None) -> None:
+        budget = budget or Budget()
         self._away = away = without_loops(transitions, np.arange(transitions.shape[0]))
         outflow = away @ np.ones(away.shape[0])
         graph = sparse.csr_array(away)
+        sweep = 15 + graph.nnz / 700 + graph.shape[0] / 200
+        budget.spend(600 + 30 * sweep)
         count, group = csgraph.connected_components(graph, connection="strong")
         rows, columns = graph.nonzero()
         is_closed = np.ones(count, bool)
@@ -129,12 +141,13 @@ class Chain:
         visits = is_closed[group].astype(float)
         arriving = away.T
         for _ in range(200 if len(recurrent) > max(8, is_closed.sum()) else 0):
+            budget.spend(sweep)
             visits = visits + (arriving @ visits - outflow * visits) / 2
         by_visits = recurrent[np.argsort(-visits[recurrent], kind="stable")]
         self.anchors = by_visits[np.unique(group[by_visits], return_index=True)[1]]
         self._is_free = np.ones(len(group), bool)
         self._is_free[self.anchors] = False
-        self._solve = stopping_solver(away, outflow, self._is_free)
+        self._solve = stopping_solver(away, outflow, self._is_free, budget)
         self._cycle_length = self._per_cycle(np.ones(len(group)))
 
     def _per_cycle(self, amounts: Array) -> Array:

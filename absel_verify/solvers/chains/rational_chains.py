@@ -18,7 +18,6 @@ from absel_verify.model.flat.rational import RationalRow
 # Solving a block cannot be interrupted, so its work is foreseen: about a microsecond for so many
 # of size³ × bits², as in Dixon's method.
 _OPERATIONS_A_UNIT = 250_000
-_UNITS_A_SECOND = 500_000
 
 ByNode = list[fmpq]
 
@@ -107,9 +106,9 @@ class RationalChain:
             bits = max(bits, common.bit_length())
         bits += max(value.height_bits() for value in right) // len(block)
         work = len(block) ** 3 * bits**2 // _OPERATIONS_A_UNIT
+        if work > self._budget.work_left:  # refused without a charge, since nothing is done
+            raise TooLarge("solving it in rationals would take too long", Limit.WORK)
         self._budget.spend(work)
-        if work > _UNITS_A_SECOND * self._budget.seconds_left:
-            raise TooLarge("solving it in rationals would take too long", Limit.TIME)
 
 
 def _downstream_first(rows: Sequence[RationalRow]) -> list[list[int]]:

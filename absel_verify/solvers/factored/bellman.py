@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -46,6 +45,7 @@ class TensorMDP:
         self.tables, self.criterion = tables, criterion
         self.expectation = Expectation(tables, budget)
         self.shape, self.states = tuple(map(tables.size, tables.state)), self.expectation.states
+        self.work_a_pass = 2 + self.states / 700  # of one operation on a tensor
         budget.reserve(8 * self.states * _WORKING_TENSORS)
         is_common = [len(term.actions) == tables.actions for term in tables.terms]
         self.common = np.zeros(self.states)
@@ -92,6 +92,7 @@ class TensorMDP:
 
     def best(self, values: Array, budget: Budget) -> Array:
         """The backup of the optimum."""
+        budget.spend(self.work_a_pass * (self.tables.actions + 10))
         best, scores = np.full(self.states, -np.inf), np.empty(self.states)
         for actions, ahead in self.expectation.ahead(self.criterion.discount * values, budget):
             for action in actions:
@@ -110,6 +111,7 @@ class TensorMDP:
                 listed[action], room = (where, share[where]), room - len(where)
 
         def backup(values: Array, budget: Budget) -> Array:
+            budget.spend(self.work_a_pass * (3 * self.tables.actions + 10))
             mean = reward.copy()
             for actions, ahead in self.expectation.ahead(self.criterion.discount * values, budget):
                 for action in actions.tolist():
@@ -143,16 +145,16 @@ class TensorMDP:
 
     def in_time(self, backup: Callable[[int], Backup], budget: Budget, title: str) -> Range:
         """Under a horizon, with the backup of each step."""
-        values, slack, quickest = np.zeros(self.states), 0.0, math.inf
+        values, slack, last = np.zeros(self.states), 0.0, 0.0
         for done, step in enumerate(reversed(range(self.criterion.horizon))):
-            # Half a pass is worth nothing, so the time is better left to others.
-            if done >= 4 and quickest * step > 1.2 * budget.seconds_left:
-                raise TooLarge("its backups would take too long (raise --timeout)", Limit.TIME)
-            began = time.monotonic()
+            # Half a pass is worth nothing, so the effort is better left to others.
+            if done >= 2 and last * (step + 1) > budget.work_left:
+                raise TooLarge("its backups would take too long (raise --effort)", Limit.WORK)
+            began = budget.work_spent
             announce(f"{title}: {step + 1:,} steps to go")
             slack = (1 + 4 * EPSILON) * (self.criterion.discount * slack + self.slack(values))
             values = backup(step)(values, budget)
-            quickest = min(quickest, time.monotonic() - began)
+            last = budget.work_spent - began
         return self.at_start(values, -slack, slack)
 
     def settled(

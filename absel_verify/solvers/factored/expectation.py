@@ -49,14 +49,11 @@ class Contraction:
         self._outer = offsets(step.after[:cut]).T.copy()
         self._is_straight = bool((self._inner[0] == np.arange(self._inner.shape[1])).all())
         self._is_flat = not self._inner[1].any()
+        self.work = 8 + self.cells * self._summed.shape[1] / (1_200 if is_compiled else 350)
         self._gathered: tuple[Array, Array] | None = None
         if not is_compiled:
             at = self._summed[:, :, None].astype(int) + offsets(step.after)[:, None]
             self._gathered = at[0], self._table[at[1]]
-
-    @property
-    def terms(self) -> int:
-        return self._summed.shape[1]
 
     def __call__(self, tensor: Array, result: Array, threads: _Threads) -> None:
         if self._gathered:
@@ -162,11 +159,11 @@ class Expectation:
     ) -> Array:
         tensor = given
         for step in steps:
-            budget.spend()
             if (contraction := self._contractions.get((step, is_transposed))) is None:
                 turned = EliminationStep(*step[::-1]) if is_transposed else step
                 contraction = Contraction(turned, self._schedule.sizes, self._is_compiled)
                 self._contractions[step, is_transposed] = contraction
+            budget.spend(contraction.work)
             # Fresh pages cost as much as a step, so buffers are used again.
             result = self._spare.pop() if self._spare else np.empty(self._cells)
             contraction(tensor, result, self._threads)

@@ -115,7 +115,7 @@ class _LinearProgram:
     def solve(self, centre: Array, radius: float, budget: Budget) -> tuple[float, Array] | None:
         from scipy.optimize import linprog
 
-        budget.spend()
+        budget.spend(2_000 + self._rows.size / 5)
         near = np.column_stack([centre - radius, centre + radius]) / self._unit
         result = linprog(
             self._cost,
@@ -125,6 +125,7 @@ class _LinearProgram:
             method="highs",
             options={"presolve": False, "time_limit": min(budget.seconds_left, 1e9)},
         )
+        budget.spend(result.nit * (10 + self._rows.size / 1_000))  # it raises if time ran out
         if not result.success:
             return None
         self._idle = np.where(result.slack > 1e-7, self._idle + 1, 0)

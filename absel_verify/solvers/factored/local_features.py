@@ -59,7 +59,7 @@ class LocalFeatures:
         self._longest_product = 0
         self.start = np.zeros(max((window.weights.stop for window in windows), default=0))
         for window in windows:
-            budget.spend()
+            budget.spend(500 + self._tables.actions * 2)
             scope = tuple(sorted(window.components))
             if math.prod(self._sizes[k] for k in scope) ** 2 > _MAX_TABLE:
                 raise TooLarge("a component has too many values for local features")
@@ -137,6 +137,7 @@ class LocalFeatures:
 
     def errors(self, weights: Array, budget: Budget) -> Errors:
         actions = self._tables.actions
+        budget.spend(sum(25 + term.entries.size / 700 for term in (*self._now, *self._next)))
         now, ahead = (
             [(term.entries @ weights[term.weights])[term.form] for term in terms]
             for terms in (self._now, self._next)

@@ -60,8 +60,8 @@ class MaxSum:
         """Each case's largest sum, and components × cases: a state that has it."""
         arrays, choices = list(terms), []
         for component, scope, inputs in self._buckets:
-            budget.spend()
             total = np.zeros([cases, *(self._sizes[other] for other in scope)])
+            budget.spend(30 + 5 * len(inputs) + total.size * (len(inputs) + 10) / 250)
             for k in inputs:
                 shape = [self._sizes[other] if other in self._scopes[k] else 1 for other in scope]
                 total += arrays[k].reshape(-1, *shape)

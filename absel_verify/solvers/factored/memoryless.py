@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -103,6 +102,7 @@ class PolicySearch:
     def _greedy(self, values: Array, visits: Array, budget: Budget) -> tuple[Array, Array, Array]:
         """Each label's best action; and by state, the score of that and of the state's best."""
         mdp, label = self.mdp, self.labels.by_state
+        budget.spend(mdp.work_a_pass * (8 * mdp.tables.actions + 10))
         weights = np.maximum(visits, 0) + 1e-9 * visits.max() / mdp.states + 1e-200
         highest, choice = np.full(self._count, -np.inf), np.zeros(self._count, np.int32)
         chosen, best = np.zeros(mdp.states), np.full(mdp.states, -np.inf)
@@ -124,6 +124,7 @@ class PolicySearch:
         def flow(actions: Array) -> Array:
             return visits * grains[actions].sum(axis=0, dtype=np.uint8).take(self.labels.by_state)
 
+        budget.spend(self.mdp.work_a_pass * 3 * self.mdp.tables.actions)
         return self.mdp.expectation.onward(flow, budget) / GRAIN
 
     def in_time(self, enough: float, budget: Budget) -> TensorPolicy:
@@ -142,14 +143,14 @@ class PolicySearch:
 
         try:
             for _ in range(_MAX_ROUNDS):
-                began = time.monotonic()
+                began = budget.work_spent
                 found = mdp.in_time(backup_at, budget, _TITLE)
                 gain = found.low - best.range.low if best else math.inf
                 if gain > 0:
                     best = TensorPolicy(found, self.labels, grains.copy())
                 if gain <= _ROUGH * abs(found.low) or found.high >= enough:
                     break
-                if 2 * (time.monotonic() - began) > budget.seconds_left:
+                if 2 * (budget.work_spent - began) > budget.work_left:
                     break
                 for step in range(1, horizon):
                     onward = self._onward(visits[step - 1].astype(float), grains[step - 1], budget)
@@ -165,13 +166,12 @@ class PolicySearch:
     ) -> TensorPolicy:
         """Move toward the greedy policy, wholly or in part, while that pays."""
         mdp = self.mdp
-        visits, began = np.full(mdp.states, 1 / mdp.states), time.monotonic()
+        visits, began = np.full(mdp.states, 1 / mdp.states), budget.work_spent
         grains = self._pure(self._greedy(optimal, visits, budget)[0])
         rough = max(tolerance, _ROUGH)
         values = policy_range(mdp, lambda _: self._shares(grains), rough, budget, optimal)
         # The last evaluation takes about twice as long as a rough one.
-        left, reserved = budget.seconds_left, 2 * (time.monotonic() - began)
-        search = budget.part(share=max(0, 1 - reserved / left) if left else 0)
+        search = budget.part(work=max(0, budget.work_left - 2 * (budget.work_spent - began)))
         with contextlib.suppress(TooLarge):
             share = 1.0
             for _ in range(_MAX_ROUNDS):

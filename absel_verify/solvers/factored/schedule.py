@@ -116,7 +116,7 @@ class _Planner:
     def _branch(
         self, axes: tuple[Var, ...], left: list[Var], actions: Array, room: float
     ) -> Branch:
-        self._budget.spend()
+        self._budget.spend(20 * len(left) + 2 * len(left) ** 2)
         forms = {
             var: [conditional.tables[k] for k in np.unique(conditional.of_action[actions])]
             for var in left

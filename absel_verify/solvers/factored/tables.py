@@ -133,6 +133,7 @@ class RuleTables:
         shape = [self.size(var) for var in given]
         if math.prod(shape) * width > _MAX_CELLS or len(shape) > 30:
             raise TooLarge("a rule reads too much for a table")
+        self._budget.spend(250)
         codes = np.indices(shape, np.int32).reshape(len(shape), math.prod(shape))
         columns = [Column(row, self.values(var)) for var, row in zip(given, codes, strict=True)]
         try:
@@ -173,7 +174,7 @@ class RuleTables:
             if is_rest and rest is not None:
                 of_action[k] = rest
                 continue
-            self._budget.spend()
+            self._budget.spend(10 + 2 * expr.size)
             form = substitute(expr, {ACTION: Const(action)})
             of_action[k] = forms.setdefault(form, len(forms))
             rest = of_action[k] if is_rest else rest

@@ -46,6 +46,11 @@ class TensorSolver:
         self._tolerance = _TOLERANCE_IF_COSTLY if is_costly else _TOLERANCE
         self._optimal: Values | None = None
 
+    @property
+    def work(self) -> float:
+        """About what one backup costs. An optimum takes one a step of a horizon, or some 50."""
+        return self._mdp.expectation.work / 1_000 + self._mdp.work_a_pass * self._mdp.tables.actions
+
     def optimum(self, budget: Budget) -> Range:
         return self._solved(budget).range
 

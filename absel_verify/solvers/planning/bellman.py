@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
+from absel_verify.core.budget import Budget
 from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array, Matrix, SparseMDP
 from absel_verify.solvers.chains.markov_chains import without_loops
 
@@ -71,7 +72,9 @@ class Bellman:
         counted = mdp.best(scores + self.barred) if choice is None else scores[choice]
         return mdp.averaged(counted + self._underflow * np.maximum(counted, 0))
 
-    def improved(self, reward: Array, values: Array, choice: Array, going: Array) -> Array:
+    def improved(
+        self, reward: Array, values: Array, choice: Array, going: Array, budget: Budget
+    ) -> Array:
         """`choice`, changed at the nodes that are `going` where another pair is clearly better.
 
         Sweeps carry each improvement on, since they cost less than solving.
@@ -80,6 +83,7 @@ class Bellman:
         slack, reward = self.drift_error(reward, values), reward + self.barred
         free = going[mdp.node]
         for _ in range(_MAX_SWEEPS):
+            budget.spend(3 * mdp.work)
             scores = reward + self.drift(values)
             best = mdp.argbest(scores - slack)
             better = free & ((scores - slack)[best] > (scores + slack)[choice])

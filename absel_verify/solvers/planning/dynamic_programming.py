@@ -59,7 +59,7 @@ def _narrowed(found: Solution, exactly: Callable[[Budget], Solution], budget: Bu
 # An overflow or a NaN fails the check of the bounds, and so leaves them infinite.
 @np.errstate(all="ignore")
 def solve_in_floats(mdp: SparseMDP, criterion: Criterion, budget: Budget) -> Solution:
-    budget.spend()
+    budget.spend(500 + 15 * mdp.work)
     if criterion.name != CriterionKind.AVERAGE and mdp.sparse_moves.indices.min() == mdp.size - 1:
         return best_in_time(mdp, criterion._replace(horizon=1), budget)  # a bandit
     match criterion.name:

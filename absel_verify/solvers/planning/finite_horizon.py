@@ -49,7 +49,7 @@ def best_in_time(mdp: SparseMDP, criterion: Criterion, budget: Budget) -> Soluti
     values, choice = NodeValues(*np.zeros((3, mdp.size))), mdp.first_pair
     choices: list[Array] = []  # by steps to go, less 1; equal ones are one array
     for left in range(criterion.horizon - 1, -1, -1):
-        budget.spend()
+        budget.spend(4 * mdp.work)
         guess, lower, upper = backup.scores(values)
         if len(mdp.action) > len(mdp.node):
             # A tie keeps the later step's action, so that the policy reads the time less.
@@ -94,7 +94,7 @@ def earned_in_time(
     backup = _Backup(mdp, criterion, 2 * mdp.rounding + (2 * most_pairs + 4) * EPSILON)
     values = NodeValues(*np.zeros((3, mdp.size)))
     for step in reversed(range(criterion.horizon)):
-        budget.spend()
+        budget.spend(4 * mdp.work)
         used, share, _ = shares_of(mdp, policy_at(step))
         scores = backup.scores(values)
         values = NodeValues(*(np.bincount(mdp.pair_node[used], share * s[used]) for s in scores))

@@ -82,9 +82,12 @@ class _Gains:
         return least, self._highest(self._node_highest(greatest))
 
     def chain(self, choice: Array) -> Chain:
-        self.budget.spend()
+        self.budget.spend(150 + 8 * self.mdp.work)
         if self._chain is None or not np.array_equal(self._chain[0], choice):
-            self._chain = choice, Chain(scaled(self.bellman.moves_away(choice), self.member))
+            self._chain = (
+                choice,
+                Chain(scaled(self.bellman.moves_away(choice), self.member), self.budget),
+            )
         return self._chain[1]
 
     def evaluated(self, reward: Array, choice: Array) -> tuple[Array, Array, Array]:
@@ -117,7 +120,7 @@ class _Gains:
             choice, gain, bias = found
             tried.add(hash(choice.tobytes()))
             surplus = reward - gain[self.ends.component[self.mdp.pair_node]]
-            better = self.bellman.improved(surplus, bias, choice, self.member)
+            better = self.bellman.improved(surplus, bias, choice, self.member, self.budget)
             if np.array_equal(better, choice):
                 break
             try:

@@ -64,11 +64,11 @@ class _Stopping:
         self._factored: tuple[Array, Solver] | None = None
 
     def values(self, reward: Array, choice: Array) -> Array:
-        self.budget.spend()
+        self.budget.spend(150 + 8 * self.mdp.work)
         if self._factored is None or not np.array_equal(self._factored[0], choice):
             outflow = self.mdp.averaged(self.bellman.outflow[choice])
             away = self.bellman.moves_away(choice)
-            self._factored = choice, stopping_solver(away, outflow, self.going)
+            self._factored = choice, stopping_solver(away, outflow, self.going, self.budget)
         values = self._factored[1](np.where(self.going, self.mdp.averaged(reward[choice]), 0))
         return np.where(self.going, values, 0)
 
@@ -77,7 +77,7 @@ class _Stopping:
         values, tried = self.values(reward, choice), {hash(choice.tobytes())}
         noisy_steps = 0
         while self.bellman.has_choice and noisy_steps < _MAX_NOISY_STEPS:
-            better = self.bellman.improved(reward, values, choice, self.going)
+            better = self.bellman.improved(reward, values, choice, self.going, self.budget)
             if hash(better.tobytes()) in tried:
                 break
             tried.add(hash(better.tobytes()))

@@ -18,19 +18,19 @@ _MAX_SWEEPS = 300
 
 def policy_value(mdp: SparseMDP, policy: Array, criterion: Criterion, budget: Budget) -> float:
     """About what `policy`, a probability by pair, earns."""
-    budget.spend()
+    budget.spend(100 + 4 * mdp.work)
     transitions, reward = mdp.chain(policy)
     if criterion.name == CriterionKind.DISCOUNTED:
-        return float(mdp.start @ solver(criterion.discount * transitions)(reward))
+        return float(mdp.start @ solver(criterion.discount * transitions, budget)(reward))
     if criterion.name == CriterionKind.HORIZON:
         values = np.zeros(mdp.size)
         for step in range(criterion.horizon):
-            budget.spend()
+            budget.spend(mdp.work / 2)
             values, earlier = reward + criterion.discount * (transitions @ values), values
             if step % 16 == 15 and np.array_equal(values, earlier):
                 break
         return float(mdp.start @ values)
-    chain = Chain(transitions)
+    chain = Chain(transitions, budget)
     gain = chain.gain(reward)
     if criterion.name == CriterionKind.AVERAGE:
         return float(mdp.start @ gain)
@@ -47,7 +47,7 @@ def undiscounted_choice(mdp: SparseMDP, criterion: Criterion, budget: Budget) ->
     choice, tried = towards(mdp, goal), set()
     # A choice that comes back ends the iteration: either nothing improved, or only by rounding.
     while hash(choice.tobytes()) not in tried:
-        budget.spend()
+        budget.spend(3_000 + 100 * mdp.work)
         tried.add(hash(choice.tobytes()))
         choice = _undiscounted_step(mdp, choice, criterion)
     return choice

@@ -78,14 +78,14 @@ def learn(
         return LearnedPolicy(solution, _planned_in_time(mdp, fit, criterion, budget))
     if criterion.name == CriterionKind.DISCOUNTED:
         transitions, reward = fit.mdp.chain(solution.policy)
-        values = solver(criterion.discount * transitions)(reward)
+        values = solver(criterion.discount * transitions, budget)(reward)
         ranking = [_action_values(fit, values, criterion.discount)]
     else:
         # Of the policies with the best gain, the total criterion finds one with the best bias.
         total = Criterion(CriterionKind.TOTAL, 1.0, 0)
         policy = fit.mdp.playing(undiscounted_choice(fit.mdp, total, budget))
         transitions, reward = fit.mdp.chain(policy)
-        chain = Chain(transitions)
+        chain = Chain(transitions, budget)
         gain = chain.gain(reward)
         ranking = [
             _Scores(fit.mdp.moves @ gain, fit.mdp.moves @ abs(gain)),
@@ -103,14 +103,14 @@ def _pair_weights(
         weights, is_met = np.zeros(len(mdp.action)), np.zeros(len(mdp.action), bool)
         visits, reached = mdp.start, mdp.start[mdp.node] > 0
         for step in range(criterion.horizon):
-            budget.spend()
+            budget.spend(4 * mdp.work)
             policy = by_step(behaviour)(step)
             flow = visits[mdp.pair_node] * mdp.pair_weight * policy
             played = reached[mdp.situation] & (policy > 0)
             weights, is_met = weights + flow, is_met | played
             visits, reached = criterion.discount * (flow @ mdp.moves), space.entered(played)
         return is_met * np.maximum(weights, _LEAST_WEIGHT)
-    budget.spend()
+    budget.spend(2_000 + 30 * mdp.work)
     policy = by_step(behaviour)(0)
     transitions = sparse.csr_array(mdp.chain(policy)[0])
     reached = np.isfinite(reaching(transitions.T, np.flatnonzero(mdp.start)))
@@ -138,7 +138,7 @@ def _visits(leaky: sparse.sparray, start: Array, budget: Budget) -> Array:
             for _ in range(_SWEEPS):
                 visits = start + inflow @ np.maximum(visits, 0)
             return visits
-    return solver(inflow)(start)
+    return solver(inflow, budget)(start)
 
 
 def _long_run_visits(
@@ -227,7 +227,7 @@ def _greedy(mdp: SparseMDP, fit: _Fit, ranking: Sequence[_Scores]) -> Array:
 def _planned_in_time(mdp: SparseMDP, fit: _Fit, criterion: Criterion, budget: Budget) -> Array:
     values, choices = np.zeros(fit.mdp.size), np.empty((criterion.horizon, len(mdp.node)), np.int32)
     for step in reversed(range(criterion.horizon)):
-        budget.spend()
+        budget.spend(2 * mdp.work + 2 * fit.mdp.work)
         scores = _action_values(fit, values, criterion.discount)
         choices[step], values = _greedy(mdp, fit, [scores]), fit.mdp.best(scores.amount)
     return choices

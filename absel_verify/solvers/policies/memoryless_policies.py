@@ -49,7 +49,7 @@ _NODES_TO_COUNT = 600
 _FEWEST_STEPS, _MOST_STEPS = 10, 80
 _TRY_ALL_UP_TO = 64
 _OPERATIONS_TO_TRY_ALL = 3e8
-_BACKTRACKING_STEPS = 20_000
+_WORK_ON_BACKTRACKING = 100_000
 _RESTARTS = 4
 
 _SHAKEN_SHARE = 0.3  # of the labels, to get out of a local optimum
@@ -192,7 +192,7 @@ class _PolicySearch:
 
     def _deterministic(self, advice: Array, horizon: int, count: int) -> Iterator[Array]:
         """Up to `count` playable policies. If none is known yet, the whole budget may go on one."""
-        work = self.effort * _BACKTRACKING_STEPS if self.best else math.inf
+        work = self.effort * _WORK_ON_BACKTRACKING if self.best else math.inf
         choices = playable_choices(self.space, advice, horizon, self.budget.part(work=work))
         try:
             yield from map(self.space.pure, itertools.islice(choices, count))

@@ -33,7 +33,6 @@ _MAX_FREE_PROBABILITIES = 60
 _MAX_STORED = 8_000_000  # numbers in open boxes
 _NARROWEST = 2.0**-30
 _IMPROVEMENTS = 5
-_WORK_A_ROUND = 100_000
 # Discounts that keep the guesses finite, where the criterion has none.
 _GUIDES = {CriterionKind.AVERAGE: 1 - 1e-7, CriterionKind.TOTAL: 1 - 1e-13}
 
@@ -197,13 +196,15 @@ def branch_and_bound(
         raise TooLarge("there are too many memoryless policies")
     relaxation, best = Relaxation(model, criterion), None
     batch = int(np.clip(1e6 / (available.size * relaxation.reward.size), 2, 256))
+    arrivals, cells_a_box = len(model.label), relaxation.reward.size * available.size
+    work_a_box = 10 + arrivals**2 / 8 + cells_a_box * (1 + arrivals / 100) / 150
     whole = Boxes(1.0 * (available & (available.sum(1, keepdims=True) == 1)), 1.0 * available)
     halves, inherited = Boxes(whole.low[None], whole.high[None]), np.array([ceiling])
     boxes, bounds, cells = halves.take(np.zeros(0, int)), np.zeros(0), np.zeros(0, int)
     closed = -math.inf  # the highest bound of a box that was set aside
     with contextlib.suppress(TooLarge, np.linalg.LinAlgError), np.errstate(all="ignore"):
         while boxes.low.size < _MAX_STORED:
-            budget.spend(_WORK_A_ROUND)
+            budget.spend(1_500 + len(halves.low) * work_a_box)
             found, cell, policies = relaxation.examine(halves)
             values = np.nan_to_num(relaxation.guessed_value(policies), nan=-np.inf)
             if values.max() > floor + 1e-3 * goal:

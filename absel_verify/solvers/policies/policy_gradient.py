@@ -48,8 +48,8 @@ class GradientGuide:
 
     def slope(self, policy: Array) -> Slope:
         """For a policy by pair."""
-        self.budget.spend()
         mdp = self.space.mdp
+        self.budget.spend(100 + 5 * mdp.work)
         values, visits = self._solved(policy)
         action_values = mdp.reward + self.discount * (mdp.moves @ values)
         baseline = np.bincount(mdp.situation, policy * action_values)
@@ -64,6 +64,7 @@ class GradientGuide:
         transitions, reward = mdp.chain(policy)
         leaky = self.discount * transitions
         if isinstance(leaky, np.ndarray) or mdp.size <= _DENSE_NODES:
+            self.budget.spend(30 + mdp.size**2 / 100 + mdp.size**3 / 40_000)
             factors = dense.lu_factor(np.eye(mdp.size) - leaky, check_finite=False)
             return (
                 dense.lu_solve(factors, reward, check_finite=False),
@@ -85,8 +86,9 @@ class GradientGuide:
                 return np.append(values, 0.0), np.append(visits, 1.0)
             self._iterates = False
         if is_large:
-            return solver(leaky)(reward), solver(leaky.T)(mdp.start)
+            return solver(leaky, self.budget)(reward), solver(leaky.T, self.budget)(mdp.start)
         factors = linalg.splu(system.T)
+        self.budget.spend(600 + factors.nnz / 20 + factors.nnz**2 / mdp.size / 8_000)
         return factors.solve(reward, "T"), factors.solve(mdp.start)
 
     def ascended(self, table: Array, allowed: Array, steps: int) -> Array:
@@ -151,7 +153,7 @@ class GradientGuide:
         size, (moves, rewards) = self.space.mdp.size, self._by_cell
         found = []
         for batch in np.array_split(actions, 1 + len(actions) * size**2 // _MOST_BATCH_ENTRIES):
-            self.budget.spend()
+            self.budget.spend(60 + len(batch) * (1 + size**2 / 60 + moves.size / 10_000))
             tables = self.space.pure(batch).reshape(len(batch), -1)
             systems = np.eye(size) - (tables @ moves).reshape(-1, size, size)
             found.append(np.linalg.solve(systems, (tables @ rewards)[..., None])[..., 0])

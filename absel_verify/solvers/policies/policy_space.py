@@ -124,7 +124,7 @@ class PolicySpace:
             allowed[met], kept[met] = self.common_to(reached)[met], table[met] > 0
         avoided, is_kept = self.lacking(allowed), self.spread(kept)
         while True:
-            budget.spend()
+            budget.spend(4 * mdp.work)
             risky = self.leads_to(avoided) & ~avoided[mdp.situation] & self.spread(allowed)
             if not risky.any():
                 break
@@ -185,7 +185,7 @@ def playable_choices(
 
     position = 0
     while True:
-        budget.spend(1)
+        budget.spend(5)
         if position == len(walk):
             actions = np.tile(ranked[:, 0], (max(horizon, 1), 1))
             for choice in choices:

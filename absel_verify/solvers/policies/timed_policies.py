@@ -22,7 +22,7 @@ def reached_in_time(space: PolicySpace, tables: Array, budget: Budget) -> list[A
     mdp = space.mdp
     found = [mdp.start[mdp.node] > 0]
     for table in tables:
-        budget.spend()
+        budget.spend(3 * mdp.work)
         if space.lacking(table > 0)[found[-1]].any():
             return None
         found.append(space.entered(found[-1][mdp.situation] & space.spread(table > 0)))
@@ -38,7 +38,7 @@ def tables_in_time(
     reached, tables = mdp.start[mdp.node] > 0, np.empty((horizon, *space.shape))
     policy = next(remaining)
     for step in range(horizon):
-        budget.spend()
+        budget.spend(3 * mdp.work)
         tables[step] = space.table_of(policy, reached)
         reached = space.entered(reached[mdp.situation] & (policy > 0))
         policy = next(remaining, policy)
@@ -58,7 +58,7 @@ class TimedSearch:
     def value(self, tables: Array) -> float:
         mdp, values = self.space.mdp, np.zeros(self.space.mdp.size)
         for table in tables[::-1]:
-            self.budget.spend()
+            self.budget.spend(mdp.work)
             values = self._backed_up(table, mdp.reward + self.discount * (mdp.moves @ values))
         return float(mdp.start @ values)
 
@@ -73,7 +73,7 @@ class TimedSearch:
         space, mdp = self.space, self.space.mdp
         visits = [mdp.start]
         for table in tables[:-1]:
-            self.budget.spend()
+            self.budget.spend(mdp.work)
             visits.append(
                 (visits[-1][mdp.pair_node] * mdp.pair_weight * space.spread(table)) @ mdp.moves
             )
@@ -81,7 +81,7 @@ class TimedSearch:
         better, values = np.empty(tables.shape), np.zeros(mdp.size)
         allowed, avoided = space.somewhere, np.zeros(len(mdp.node), bool)
         for step in reversed(range(self.horizon)):
-            self.budget.spend()
+            self.budget.spend(4 * mdp.work)
             action_values = mdp.reward + self.discount * (mdp.moves @ values)
             regrets = action_values - mdp.best(action_values)[mdp.situation]
             scores = space.summed(space.weights(visits[step]) * regrets)

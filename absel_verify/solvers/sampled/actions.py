@@ -23,7 +23,7 @@ def with_distinct_actions(model: Model, budget: Budget) -> tuple[Model, list[int
     tests = list(filter(is_test, dict.fromkeys([*rules, *parts])))
     kinds: dict[object, list[Value]] = {}
     for action in model.actions:
-        budget.spend()
+        budget.spend(2 * len(tests))
         try:
             kind: object = tuple(value(test, {ACTION: action}) for test in tests)
         except InputError:  # a branch that this action never takes

@@ -27,6 +27,11 @@ class EndlessEpisodes(TooLarge):
     """Under the total criterion, rewards were still coming when the episodes were cut off."""
 
 
+def work_of_scores(sampler: CompiledSampler, rows: int) -> float:
+    """About what it costs to run a network on so many states."""
+    return 60 + rows * (0.5 + (len(sampler.model.components) + len(sampler.model.actions)) / 80)
+
+
 def play(sampler: CompiledSampler, scores: Array, states: Array) -> Array:
     return np.where(sampler.available(states), scores, -np.inf).argmax(axis=1)
 
@@ -49,7 +54,7 @@ def returns(
     states, running = sampler.start(count, world), np.arange(count)
     totals, weight, last_paid = np.zeros(count), 1.0, 0
     for step in range(limit) if limit else itertools.count():
-        budget.spend()
+        budget.spend(sampler.take_work() + work_of_scores(sampler, len(running)))
         if not len(running):
             break
         # Numbers are drawn for ended episodes too, to keep the pairs in step.

@@ -19,7 +19,7 @@ from absel_verify.model.factored_mdp import Abstraction
 from absel_verify.model.flat.sparse import Array
 from absel_verify.model.spec.abstractions import keeping
 from absel_verify.simulation.compiled import CompiledSampler
-from absel_verify.solvers.sampled.episodes import play, returns
+from absel_verify.solvers.sampled.episodes import play, returns, work_of_scores
 from absel_verify.solvers.sampled.inputs import Encoder
 from absel_verify.solvers.sampled.regression import Regressor
 
@@ -86,33 +86,38 @@ class PolicyIteration:
         twin.critic, twin.actor = self.critic.copy(), self.actor.copy(sources)
         return twin
 
-    def run(self, rounds: int, budget: Budget, *, explores: bool) -> SampledPolicy:
-        """The best policy on the way. Short of time, it runs the same schedule in fewer rounds.
+    def run(self, rounds: int, budget: Budget, share: float, *, explores: bool) -> SampledPolicy:
+        """The best policy on the way. It runs the same schedule in fewer rounds, if those
+        would take over `share` of the budget.
 
         If it `explores`, half of the episodes begin in states of a kind that is rarely met.
         """
-        seconds, checked = budget.seconds_left, 0
-        best = self._tried(SampledPolicy(self.encoder, self.actor.copy()))
+        allowed, began, checked = share * budget.work_left, budget.work_spent, 0
+        best = self._tried(SampledPolicy(self.encoder, self.actor.copy()), budget)
         for done in range(1, rounds + 1):
-            used = 1 - budget.seconds_left / seconds if 0 < seconds < math.inf else not seconds
+            used = (budget.work_spent - began) / max(allowed, 1)
             progress = min(1, max(done / rounds, 1.1 * used))
             self._improve(progress if explores else 0.3 + 0.7 * progress, explores)
+            rows = (
+                _RUNS * _STEPS_A_ROUND * (10 + min(_ACTIONS_TRIED, len(self.sampler.model.actions)))
+            )
+            budget.spend(self.sampler.take_work() + work_of_scores(self.sampler, rows))
             if progress * _CHECKPOINTS >= checked + 1:
                 checked = int(progress * _CHECKPOINTS)
-                latest = self._tried(SampledPolicy(self.encoder, self.actor.copy()))
+                latest = self._tried(SampledPolicy(self.encoder, self.actor.copy()), budget)
                 best = latest if latest[0] >= best[0] else best
             if progress == 1:
                 break
         for temperature in () if explores else _TEMPERATURES:
-            trial = self._tried(replace(best[1], temperature=temperature))
+            trial = self._tried(replace(best[1], temperature=temperature), budget)
             best = trial if trial[0] > best[0] else best
         if explores:
             self.actor = best[1].actor.copy()
         return best[1]
 
-    def _tried(self, policy: SampledPolicy) -> tuple[float, SampledPolicy]:
+    def _tried(self, policy: SampledPolicy, budget: Budget) -> tuple[float, SampledPolicy]:
         steps = 2 * self.length
-        found = returns(self.sampler, policy, _TRIAL_EPISODES, self._trial_seed, Budget(), steps)
+        found = returns(self.sampler, policy, _TRIAL_EPISODES, self._trial_seed, budget, steps)
         return float(found.mean()), policy
 
     def _improve(self, progress: float, explores: bool) -> None:
