@@ -10,7 +10,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+
+from absel_verify.core.compiling import cached_njit
 
 Array = Any  # NumPy's stubs do not know records or Numba's scalars
 
@@ -42,7 +43,7 @@ class Tables(NamedTuple):
 
 # Nothing here allocates, and counting references to the arrays would cost more than the work.
 _WITHOUT_COUNTING: dict[str, Any] = {"_nrt": False}
-compiled = njit(cache=True, nogil=True, error_model="numpy", forceinline=True, **_WITHOUT_COUNTING)
+compiled = cached_njit(nogil=True, error_model="numpy", forceinline=True, **_WITHOUT_COUNTING)
 
 
 @compiled

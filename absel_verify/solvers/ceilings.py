@@ -56,7 +56,7 @@ def informed_ceiling(
     with _as_far_as_it_gets():
         optimal = optimal or solve(mdp, criterion, budget)
         best.note(high=optimal.range.high)
-        budget.spend(3_000 + 100 * mdp.work)
+        budget.spend(3_000 + 20 * mdp.work)
         observed = observe(mdp, with_masks_shown(mdp, labels))
         best.note(high=_informed(observed, criterion, optimal, budget))
     return best.range.high
@@ -80,7 +80,7 @@ def memory_range(
     with _as_far_as_it_gets():
         optimal = optimal or solve(mdp, criterion, budget)
         best.note(high=optimal.range.high)
-        budget.spend(3_000 + 100 * mdp.work)
+        budget.spend(3_000 + 20 * mdp.work)
         shown = with_masks_shown(mdp, labels)
         hides_masks = shown.max() + 1 > len(np.unique(labels))
         observed = observe(mdp, shown)
@@ -120,7 +120,7 @@ def memoryless_ceiling(
         best.note(high=(optimal or solve(mdp, criterion, budget)).range.high)
         if best.is_done():
             return MemorylessBound(best.range.high, None)
-        budget.spend(3_000 + 100 * mdp.work)
+        budget.spend(3_000 + 20 * mdp.work)
         shown = with_masks_shown(mdp, labels)
         observed = observe(mdp, shown)
         if criterion.name is CriterionKind.HORIZON:

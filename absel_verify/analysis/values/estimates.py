@@ -60,7 +60,7 @@ def estimate_values(
 ) -> Estimates:
     """An estimate for the optimum and each abstraction; None for what the budget does not allow.
 
-    The search runs for a number of rounds in proportion to `effort`, or fewer if the budget is short.
+    The search runs for rounds in proportion to `effort`, or fewer if the budget is short.
     """
     size, found = len(model.components), Estimates(None, [None] * len(abstractions))
     most = max(effort, 1) * _MOST_COMPONENTS_TIMES_ACTIONS

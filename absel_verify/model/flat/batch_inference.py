@@ -167,7 +167,7 @@ class BatchQuery:
                 budget.spend(3 * min(256, len(cases) - k))
             if not (outcomes := stage.remembered.get(case)):
                 outcomes = stage.outcomes(case)
-                budget.spend(10 + stage.rule.expr.size + 2 * len(outcomes))
+                budget.spend(min(10 + stage.rule.expr.size, 40) + 2 * len(outcomes))
             counts.append(len(outcomes))
             for (item,), chance in outcomes:
                 if item not in known:

@@ -10,14 +10,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from absel_verify.core.compiling import cached_njit
 from absel_verify.model.flat.sparse import Array
 
 Compressed = tuple[Array, Array, Array]  # bounds, positions, entries
 
 # Fused multiply-adds only: infinities and the order of operations keep their meaning.
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+compiled = cached_njit(nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 def parts(matrix: Any) -> Compressed:

@@ -11,7 +11,6 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
-from absel_verify.core.errors import Limit, TooLarge
 from absel_verify.model.expressions.numbers import ONE, ZERO
 from absel_verify.model.flat.rational import RationalRow
 
@@ -106,8 +105,7 @@ class RationalChain:
             bits = max(bits, common.bit_length())
         bits += max(value.height_bits() for value in right) // len(block)
         work = len(block) ** 3 * bits**2 // _OPERATIONS_A_UNIT
-        if work > self._budget.work_left:  # refused without a charge, since nothing is done
-            raise TooLarge("solving it in rationals would take too long", Limit.WORK)
+        self._budget.afford(work)
         self._budget.spend(work)
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absel_verify.core.budget import Budget
-from absel_verify.core.errors import Limit, TooLarge
+from absel_verify.core.errors import TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.model.factored_mdp import CriterionKind
 from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array
@@ -148,8 +148,7 @@ class TensorMDP:
         values, slack, last = np.zeros(self.states), 0.0, 0.0
         for done, step in enumerate(reversed(range(self.criterion.horizon))):
             # Half a pass is worth nothing, so the effort is better left to others.
-            if done >= 2 and last * (step + 1) > budget.work_left:
-                raise TooLarge("its backups would take too long (raise --effort)", Limit.WORK)
+            budget.afford(last * (step + 1) * (done >= 2))
             began = budget.work_spent
             announce(f"{title}: {step + 1:,} steps to go")
             slack = (1 + 4 * EPSILON) * (self.criterion.discount * slack + self.slack(values))

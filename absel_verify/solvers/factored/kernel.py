@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
+from absel_verify.core.compiling import cached_njit
 from absel_verify.model.flat.sparse import Array
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@cached_njit(nogil=True, error_model="numpy", fastmath={"contract"})
 def contract_runs(
     tensor: Array,
     table: Array,

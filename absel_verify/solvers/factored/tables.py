@@ -174,7 +174,7 @@ class RuleTables:
             if is_rest and rest is not None:
                 of_action[k] = rest
                 continue
-            self._budget.spend(10 + 2 * expr.size)
+            self._budget.spend(min(10 + 2 * expr.size, 20_000))
             form = substitute(expr, {ACTION: Const(action)})
             of_action[k] = forms.setdefault(form, len(forms))
             rest = of_action[k] if is_rest else rest

@@ -197,7 +197,7 @@ def branch_and_bound(
     relaxation, best = Relaxation(model, criterion), None
     batch = int(np.clip(1e6 / (available.size * relaxation.reward.size), 2, 256))
     arrivals, cells_a_box = len(model.label), relaxation.reward.size * available.size
-    work_a_box = 10 + arrivals**2 / 8 + cells_a_box * (1 + arrivals / 100) / 150
+    work_a_box = 15 + arrivals**2 / 6 + cells_a_box * (1 + arrivals / 100) / 90
     whole = Boxes(1.0 * (available & (available.sum(1, keepdims=True) == 1)), 1.0 * available)
     halves, inherited = Boxes(whole.low[None], whole.high[None]), np.array([ceiling])
     boxes, bounds, cells = halves.take(np.zeros(0, int)), np.zeros(0), np.zeros(0, int)
