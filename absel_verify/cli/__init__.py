@@ -11,7 +11,6 @@ import gc
 import importlib
 import inspect
 import io
-import math
 import sys
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
@@ -92,11 +91,11 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(force: bool, **options: Any) -> None:
-        has_budget = "memory" in options
-        limits = (options["timeout"], options["memory"]) if has_budget else (math.inf, math.inf)
-        guard = guarding(options, force=force)
-        with reporting_failures(), showing_progress(), guard, limited(*limits):
-            command(**options)
+        with reporting_failures(), showing_progress(), guarding(options, force=force):
+            if "memory" not in options:
+                return command(**options)
+            with limited(options["timeout"], options["memory"], options.get("effort")):
+                return command(**options)
 
     return taking(run, [*inspect.signature(command, eval_str=True).parameters.values(), _FORCE])
 
