@@ -16,6 +16,7 @@ from absel_verify.core.results import listed
 from absel_verify.logs.data.columns import MISSING, Array, Column, is_words
 from absel_verify.logs.data.episode_order import arrange
 from absel_verify.logs.data.number_parsing import NO_VALUE
+from absel_verify.logs.data.summary import LogSummary as LogSummary
 from absel_verify.logs.data.table import RawTable, numbered_families
 
 # In place of a column's name: the log has no action, or no reward.
@@ -32,19 +33,6 @@ _OTHER_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class LogSummary:
-    """Which log a result is about. Each missing cell and each gap breaks the history."""
-
-    name: str
-    rows: int
-    episodes: int
-    features: tuple[str, ...]
-    missing_cells: int
-    gaps: int
-    notes: tuple[str, ...]
-
-
 @dataclass(frozen=True, eq=False)
 class Log:
     """Rows by episode and step. `ended` is 0, 1 or MISSING; all 0 if the log does not say."""
@@ -56,6 +44,7 @@ class Log:
     ended: Array
     starts: Array  # the row is the first step of an episode
     continues: Array  # the next row is the next step of the same episode
+    end_known: Array
     families: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
@@ -67,7 +56,7 @@ def role_names(columns: Mapping[str, str] | None) -> dict[str, str]:
     return {role: role for role in ROLES} | dict(columns or {})
 
 
-def log_of(table: RawTable, columns: Mapping[str, str] | None = None) -> Log:
+def log_of(table: RawTable, columns: Mapping[str, str] | None = None, literal: bool = False) -> Log:
     found, acted = _find_roles(table, columns or {})
     cells = table.columns
     others = [name for name in cells if name not in (*found.values(), *acted)]
@@ -95,13 +84,13 @@ def log_of(table: RawTable, columns: Mapping[str, str] | None = None) -> Log:
         unsure=(flags["terminated"] < 0) | (flags["truncated"] < 0),
     )
     summary = LogSummary(
-        table.name,
-        int(filled.sum()),
-        order.episodes,
-        tuple(features),
-        sum(int(np.count_nonzero(absent & filled)) for absent in missing.values()),
-        order.gaps,
-        (*table.notes, *_notes(table, found, features, acted)),
+        name=table.name,
+        rows=int(filled.sum()),
+        episodes=order.episodes,
+        features=tuple(features),
+        missing_cells=sum(int(np.count_nonzero(absent & filled)) for absent in missing.values()),
+        gaps=order.gaps,
+        notes=(*table.notes, *_notes(table, found, features, acted)),
     )
     return Log(
         summary,
@@ -111,6 +100,7 @@ def log_of(table: RawTable, columns: Mapping[str, str] | None = None) -> Log:
         order.of(flags["terminated"]),
         order.starts,
         order.continues,
+        order.of(flags["terminated"]) >= 0,
         _families(table, features),
     )
 
