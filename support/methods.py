@@ -9,21 +9,18 @@ from absel_verify.markov import compositional, invariant, structural
 from absel_verify.markov.complete import method as complete
 from absel_verify.markov.decision import Decision, Method
 from absel_verify.markov.procedure import Decider
-from absel_verify.markov.schedule import Attempt, DecisionStage, one_by_one
-from absel_verify.markov.search.coupled_rollouts import find_witnesses
+from absel_verify.markov.schedule import Attempt, DecisionStage
+from absel_verify.markov.search import coupled_rollouts
 from absel_verify.markov.workspace import QUICK_WORK
 
 METHODS: dict[Method, Attempt] = {
-    Method.GRAPH: one_by_one(structural.attempt),
-    Method.LOCAL: one_by_one(partial(compositional.attempt, work=QUICK_WORK, widenings=4)),
-    Method.INVARIANT: one_by_one(invariant.attempt),
-    Method.SEARCH: partial(find_witnesses, rounds=20),
-    Method.COMPLETE: one_by_one(complete.attempt),
+    Method.GRAPH: structural.attempt,
+    Method.LOCAL: partial(compositional.attempt, work=QUICK_WORK, widenings=4),
+    Method.INVARIANT: invariant.attempt,
+    Method.SEARCH: partial(coupled_rollouts.attempt, rounds=20),
+    Method.COMPLETE: complete.attempt,
 }
 
 
 def run_method(method: str, decider: Decider, decision: Decision) -> None:
-    stage = DecisionStage(
-        Method(method), METHODS[Method(method)], share=1, reason="it is under test"
-    )
-    decider.run(stage, [decision], Budget())
+    decider.run(DecisionStage(Method(method), METHODS[Method(method)]), decision, Budget())

@@ -16,8 +16,8 @@ from typing import ClassVar, NamedTuple
 
 from absel_verify.analysis.relevance import Influence
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
-from absel_verify.core.budget import Budget, budgeted
-from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.budget import Budget, budgeted, enclosing
+from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.core.results import UntypedResult, listed
@@ -29,7 +29,7 @@ from absel_verify.model.flat.exact import ExactMDP
 from absel_verify.model.graph.summary import NetworkNode, Relevance, describe_network
 from absel_verify.model.spec.abstractions import abstraction_of
 
-_WORK_TO_ENUMERATE = 400_000
+_WORK_TO_ENUMERATE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def classify(
     model: ModelLike,
     keep: AbstractionLike | None = None,
     *,
-    timeout: float = DEFAULT_SECONDS,
+    effort: float | None = None,
+    timeout: float | None = None,
     memory: float = DEFAULT_MEGABYTES,
     seed: int = 0,
 ) -> ClassifyResult:
@@ -86,7 +87,8 @@ def classify(
         model: Anything that `load` takes.
         keep: The components that the types are relative to. By default, all that reach the reward
             or the end of the episode.
-        timeout: Seconds. A type that is not settled by then is marked so.
+        effort: Scales the work that is done. A type that it does not settle is marked so.
+        timeout: Seconds after which the run is cut short.
         memory: Megabytes, likewise.
         seed: For the combinations that are sampled where there are too many to try.
 
@@ -114,7 +116,7 @@ def classify(
             )
         kept = structure.ordered(abstraction.kept_components)
     classifier = _Classifier(workspace, frozenset(kept))
-    shares = Budget(timeout, memory).shared(list(model.components))
+    shares = enclosing().shared(list(model.components))
     types = tuple(classifier.type_of(*pair) for pair in shares)
     return ClassifyResult(
         model=model.summary,
@@ -188,14 +190,17 @@ class _Classifier:
         """A few kept components that fix `name` in every reachable state; None if all do not."""
         if name in self.noise and len(self.model.components[name].start.distribution({})) > 1:
             return None
-        budget.spend()
+        budget.spend(10 * self.workspace.n_rules)
         with contextlib.suppress(TooLarge, InputError):
-            near = self.workspace.dynamics(neighbourhood(self.structure, [name]), outputs=False)
+            near = self.workspace.dynamics(
+                neighbourhood(self.structure, [name]), budget, outputs=False
+            )
             trial = budget.part(work=_WORK_TO_ENUMERATE // 8)
             if find_violation(near, self.kept, [name], trial) is None:
                 return self._fewest(near, name, budget)
-        budget.spend()
-        whole = self.workspace.dynamics(self.structure.cone_of_influence([name, *self.kept]))
+        whole = self.workspace.dynamics(
+            self.structure.cone_of_influence([name, *self.kept]), budget
+        )
         if find_violation(whole, self.kept, [name], budget.part(work=_WORK_TO_ENUMERATE)) is None:
             return self._fewest(whole, name, budget)
         return None

@@ -22,13 +22,14 @@ from absel_verify.model.expressions.value_sets import representatives
 from absel_verify.model.factored_mdp import END, REWARD
 from absel_verify.model.graph.partition import AVAILABLE
 from absel_verify.model.graph.summary import through_locals
-from absel_verify.model.graph.walks import reachable_from
+from absel_verify.model.graph.walks import breadth_first
 from absel_verify.model.inference.variable_elimination import Joint, Query, Row
 
 _MAX_COMBINATIONS = 50_000
 _SAMPLED_COMBINATIONS = 300
-_WORK_TO_ENUMERATE = 100_000
+_WORK_TO_ENUMERATE = 500_000
 _MAX_ENUMERATED_COMPONENTS = 24
+_WORK_TO_EVALUATE = 10
 _NAMES = {END: "the end", AVAILABLE: "the available actions"}
 
 
@@ -68,7 +69,7 @@ class Influence:
                 var.kind != Kind.NEXT or (var.name in watched and var.name != name)
             )
 
-        near = reachable_from(
+        near = breadth_first(
             self._readers[now(name)], lambda v: () if is_output(v) else self._readers[v]
         )
         direct = list(filter(is_output, near))
@@ -79,7 +80,7 @@ class Influence:
                 group = self._terms_behind(direct) if output.kind == Kind.TERM else [output]
                 if self._changes(name, group, budget):
                     return ArcEffect(f"{name} → {_shown(output)}", True)
-            tied = reachable_from(direct, self._tied_to)
+            tied = breadth_first(direct, self._tied_to)
             changes = self._changes(name, list(filter(is_output, tied)), budget)
         except TooLarge:
             changes = None
@@ -89,35 +90,37 @@ class Influence:
     def _terms_behind(self, outputs: Sequence[Var]) -> list[Var]:
         """The reward terms among `outputs`, with all the terms that share a draw with them."""
         terms = [var for var in outputs if var.kind == Kind.TERM]
-        return [var for var in reachable_from(terms, self._tied_to) if var.kind == Kind.TERM]
+        return [var for var in breadth_first(terms, self._tied_to) if var.kind == Kind.TERM]
 
     def _tied_to(self, var: Var) -> Iterator[Var]:
         """What shares a draw of this step with `var`."""
         yield from (read for read in sorted(self._rules[var].expr.reads) if read in self._rules)
         yield from self._readers[var]
 
-    def _query(self, outputs: Sequence[Var]) -> tuple[list[Var], list[Rule], Query]:
+    def _query(self, outputs: Sequence[Var], budget: Budget) -> tuple[list[Var], list[Rule], Query]:
         """The joint distribution of `outputs`, with the reward terms among them summed, last."""
         terms = make(ops.ADD, *(var for var in outputs if var.kind == Kind.TERM))
         wanted = [*(var for var in outputs if var.kind != Kind.TERM), REWARD]
         network = {var: self._rules[var] for var in topological_order(self._rules, outputs)}
         network[REWARD] = Rule(terms)
         given = roots(network, wanted)
-        return given, list(network.values()), Query(network, given, wanted, max_rows=20_000)
+        query = Query(network, given, wanted, max_rows=20_000)
+        budget.spend(2 * query.work_to_plan + 10 * len(given))
+        return given, list(network.values()), query
 
     def _changes(self, name: str, outputs: Sequence[Var], budget: Budget) -> bool | None:
-        budget.spend()
-        given, rules, query = self._query(outputs)
+        given, rules, query = self._query(outputs, budget)
         if now(name) not in given:
             return False
         others = [var for var in given if var is not now(name)]
         values, k = self._model.components[name].values, given.index(now(name))
         combinations, is_all = self._combinations(others, rules, len(values))
         for combination in combinations:
-            budget.spend()
             rows = ((*combination[:k], item, *combination[k:]) for item in values)
             if _differ(
-                self._distributions(given, query, rows, available_only=AVAILABLE not in outputs)
+                self._distributions(
+                    given, query, rows, budget, available_only=AVAILABLE not in outputs
+                )
             ):
                 return True
         return False if is_all else None
@@ -142,7 +145,12 @@ class Influence:
         return map(sample, range(_SAMPLED_COMBINATIONS)), False
 
     def _distributions(
-        self, given: Sequence[Var], query: Query, rows: Iterable[Row], available_only: bool = True
+        self,
+        given: Sequence[Var],
+        query: Query,
+        rows: Iterable[Row],
+        budget: Budget,
+        available_only: bool = True,
     ) -> Iterator[Joint]:
         available = self._model.available
         decidable = available_only and available.expr.reads and available.expr.reads <= set(given)
@@ -150,11 +158,12 @@ class Influence:
             if decidable and not available.value(dict(zip(given, row, strict=True))):
                 continue
             with contextlib.suppress(InputError):  # an action that is not available
-                yield query.distribution(*row)
+                budget.spend(_WORK_TO_EVALUATE * len(query.stages) + len(row))
+                yield query.distribution(*row, budget=budget)
 
     def independence(self, name: str, budget: Budget) -> Independence:
         entered = next_value(name)
-        tied = reachable_from([entered], self._tied_to)
+        tied = breadth_first([entered], self._tied_to)
         is_drawn = any(
             self._rules[var].expr.random for var in topological_order(self._rules, [entered])
         )
@@ -173,16 +182,15 @@ class Influence:
         return Independence(True, why, settled=True)
 
     def _is_independent(self, outputs: Sequence[Var], budget: Budget) -> bool | None:
-        budget.spend()
-        given, rules, query = self._query(outputs)
+        given, rules, query = self._query(outputs, budget)
 
         def holds_on(rows: Iterable[Row]) -> bool:
             conditionals = (
                 c
-                for distribution in self._distributions(given, query, rows)
+                for distribution in self._distributions(given, query, rows, budget)
                 for c in _given_last(distribution)
             )
-            return not _differ(conditionals, budget)
+            return not _differ(conditionals)
 
         combinations, is_all = self._combinations(given, rules)
         if holds_on(combinations):
@@ -200,7 +208,7 @@ class Influence:
             or len(cone := self._structure.cone_of_influence(names)) > _MAX_ENUMERATED_COMPONENTS
         ):
             raise TooLarge("too many components to enumerate")
-        dynamics = self._workspace.dynamics(cone)
+        dynamics = self._workspace.dynamics(cone, budget)
         for number in dynamics.reachable(budget):
             state = dict(zip(map(now, cone), dynamics.states[number], strict=True))
             for action in self._model.available_actions(state):
@@ -211,14 +219,9 @@ def _shown(output: Var) -> str:
     return "the reward" if output.kind == Kind.TERM else _NAMES.get(output, str(output))
 
 
-def _differ(distributions: Iterator[Joint], budget: Budget | None = None) -> bool:
+def _differ(distributions: Iterator[Joint]) -> bool:
     first = next(distributions, None)
-    for distribution in distributions:
-        if budget:
-            budget.spend()
-        if distribution != first:
-            return True
-    return False
+    return any(distribution != first for distribution in distributions)
 
 
 def _given_last(distribution: Joint) -> Iterator[Joint]:

@@ -11,19 +11,18 @@ from absel_verify.core.errors import TooLarge
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.markov.compositional import prove_locally
 from absel_verify.markov.decision import Decision
-from absel_verify.markov.search.coupled_rollouts import run_searches
+from absel_verify.markov.search.coupled_rollouts import run_search
 from absel_verify.markov.search.witness_search import UnlikeStatesSearch
 from absel_verify.markov.structural import GraphProof
-from absel_verify.markov.workspace import FEW_TRANSITIONS, QUICK_WORK, Workspace
+from absel_verify.markov.workspace import QUICK_WORK, Workspace
 from absel_verify.model.expressions.rule import roots
 from absel_verify.model.expressions.tree import ACTION, Const, Expr, next_value, now, substitute
 from absel_verify.model.factored_mdp import END, REWARD, Abstraction, State
 from absel_verify.model.flat.exact import max_rows
 from absel_verify.model.graph.graph import DependencyGraph
-from absel_verify.model.graph.partition import ObservationPartition
 from absel_verify.model.inference.variable_elimination import Joint, Query
 
-_WORK_ON_NOISE = 200_000
+_WORK_ON_NOISE, _WORK_TO_SEARCH, _WORK_TO_ENUMERATE = 1_500_000, 1_000_000, 2_000_000
 _SEARCH_ROUNDS = 40
 
 
@@ -34,22 +33,21 @@ def is_bisimulation(workspace: Workspace, decision: Decision, budget: Budget) ->
         return None if evidence is None else evidence.bisimulation
     if isinstance(evidence, GraphProof) and evidence.noise:
         with contextlib.suppress(TooLarge):
-            budget.spend()
-            allowance = budget.part(share=0.5, work=_WORK_ON_NOISE)
+            allowance = budget.part(work=_WORK_ON_NOISE)
             return noise_shows_or_is_idle(workspace.structure, abstraction, allowance)
     with contextlib.suppress(TooLarge):
         budget.spend()
         if not workspace.is_small(abstraction):
-            partition = ObservationPartition(workspace.structure, abstraction)
+            partition = workspace.partition(abstraction, budget)
             search = UnlikeStatesSearch(partition, workspace.seed)
-            run_searches(workspace.stepper, [search], _SEARCH_ROUNDS, budget.part(share=0.3))
+            run_search(workspace.stepper, search, _SEARCH_ROUNDS, budget.part(work=_WORK_TO_SEARCH))
             if search.found:
                 return False
             local = prove_locally(partition, budget, work=QUICK_WORK, widenings=2)
             if local and local.bisimulation:
                 return True
-        allowance = budget.part(work=2 * FEW_TRANSITIONS)
-        return complete.bisimulation(workspace.observed(abstraction), allowance) is not None
+        allowance = budget.part(work=_WORK_TO_ENUMERATE)
+        return complete.bisimulation(workspace.observed(abstraction, budget), allowance) is not None
     return None
 
 
@@ -70,7 +68,9 @@ def noise_shows_or_is_idle(
         max_rows(len(lasting)) // 8,
     )
     rules = {var: model.step_network[var] for var in structure.step_vars(v.name for v in lasting)}
-    states = list(Query(model.start_network, [], lasting, max_rows=limit).distribution())
+    states = list(
+        Query(model.start_network, [], lasting, max_rows=limit).distribution(budget=budget)
+    )
     met = set(states)
     for state in states:
         known = dict(zip(lasting, state, strict=True))
@@ -83,16 +83,17 @@ def noise_shows_or_is_idle(
         mixed = {var for rule in shown if rule.expr.op for var in rule.expr.reads}
         noise = [*acting, *sorted(mixed - set(acting))]
         axes = [list(model.components[var.name].start.distribution({})) for var in noise]
-        budget.spend(math.prod(map(len, axes)) * len(model.actions) + len(rules))
+        budget.afford(10 * math.prod(map(len, axes)) * len(model.actions))
         query = Query(step, [*acting, ACTION], wanted, max_rows=limit)
+        budget.spend(2 * query.work_to_plan + 2 * len(done))
         shown = [rule for rule in shown if rule.expr.reads and rule.expr.reads <= set(noise)]
         table: dict[State, list[Joint]] = {}
         for values in itertools.product(*axes):
             distributions = [
-                query.distribution(*values[: len(acting)], action)
+                query.distribution(*values[: len(acting)], action, budget=budget)
                 for action in model.available_actions(known)
             ]
-            budget.spend(sum(map(len, distributions)))
+            budget.spend(10 + 2 * sum(map(len, distributions)))
             distributions = [_as_seen(distribution) for distribution in distributions]
             view = tuple(rule.value(dict(zip(noise, values, strict=True))) for rule in shown)
             if table.setdefault(view, distributions) != distributions:

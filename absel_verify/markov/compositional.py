@@ -57,10 +57,10 @@ class LocalProof:
 
 
 def attempt(
-    workspace: Workspace, abstraction: Abstraction, budget: Budget, *, work: int, widenings: int
+    workspace: Workspace, abstraction: Abstraction, budget: Budget, widenings: int, work: int
 ) -> LocalProof | None:
-    budget.spend()
-    return prove_locally(workspace.partition(abstraction), budget, work=work, widenings=widenings)
+    partition = workspace.partition(abstraction, budget)
+    return prove_locally(partition, budget, work=work, widenings=widenings)
 
 
 def prove_locally(
@@ -93,7 +93,6 @@ def _first_to_pass(
 ) -> Region | None:
     for rules in tries:
         try:
-            budget.spend()
             observed = OpenSubsystem(partition, rules, budget).observed()
             found = complete.decide(observed, budget, skip_start=skip_start)
         except InputError:

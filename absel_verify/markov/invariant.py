@@ -41,13 +41,11 @@ class InvariantProof:
 def attempt(
     workspace: Workspace, abstraction: Abstraction, budget: Budget
 ) -> InvariantProof | None:
-    budget.spend()
-    hidden = workspace.partition(abstraction).hidden
+    hidden = workspace.partition(abstraction, budget).hidden
     tracked = neighbourhood(workspace.structure, hidden)
     # With `available` left out, a rule may meet an action for which it need not be valid.
     with contextlib.suppress(InputError):
-        budget.spend()
-        dynamics = workspace.dynamics(tracked, outputs=False)
+        dynamics = workspace.dynamics(tracked, budget, outputs=False)
         if find_violation(dynamics, abstraction.kept_components, hidden, budget) is None:
             return InvariantProof(tracked, hidden)
     return None

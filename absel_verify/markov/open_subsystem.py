@@ -44,6 +44,7 @@ class OpenSubsystem:
         self, partition: ObservationPartition, rules: Sequence[Var], budget: Budget
     ) -> None:
         self.partition, self.budget = partition, budget
+        budget.spend(50 + len(partition.start) // 2)
         self.inputs: list[dict[Var, Value]] = []
         self.step = {var: partition.step[var] for var in rules if var in partition.step}
         terms = [self.step.pop(var).expr for var in rules if var.kind == Kind.TERM]
@@ -80,13 +81,14 @@ class OpenSubsystem:
             (rules[AVAILABLE], Query(rules, given, wanted, max_rows=max_rows(len(wanted)) // 8))
             for rules in self._input_cases()
         ]
+        self.budget.spend(sum(query.work_to_plan for _, query in cases))
 
         def steps(state: State) -> Iterator[tuple[Value, list[Value]]]:
             seen = dict(zip(self.current, state, strict=True))
             for number, (available, query) in enumerate(cases):
                 if available.value(dict(seen)):
                     for free in itertools.product(*self.free_values):
-                        distribution = query.distribution(*state, *free)
+                        distribution = query.distribution(*state, *free, budget=self.budget)
                         yield (
                             (number, free),
                             [self._outcome(*pair) for pair in distribution.items()],
@@ -108,7 +110,9 @@ class OpenSubsystem:
             [item for item in values if starts is None or item in starts]
             for values, starts in zip(self.free_values, ranges, strict=True)
         ]
-        return (query.distribution(*free) for free in itertools.product(*possible))
+        return (
+            query.distribution(*free, budget=self.budget) for free in itertools.product(*possible)
+        )
 
     def _input_cases(self) -> list[dict[Var, Rule]]:
         """The rules with the free inputs filled in, once for each different result."""
@@ -126,7 +130,7 @@ class OpenSubsystem:
             filled: dict[tuple[Expr, ...], dict[Var, Value]] = {}
             for case, inputs in cases.items():
                 for item in representatives(case, var, values):
-                    self.budget.spend(4 * len(case))
+                    self.budget.spend(10 + sum(expr.size for expr in case))
                     done: dict[Expr, Expr] = {}
                     result = tuple(substitute(e, {var: Const(item)}, done) for e in case)
                     filled.setdefault(result, inputs if result == case else inputs | {var: item})

@@ -6,18 +6,21 @@ import contextlib
 from collections.abc import Sequence
 
 from absel_verify.core.budget import Budget
-from absel_verify.core.errors import TooLarge
+from absel_verify.core.errors import Limit, TooLarge
+from absel_verify.core.progress import announce
 from absel_verify.markov.bisimulation import is_bisimulation
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.markov.compositional import prove_locally
 from absel_verify.markov.decision import Decision, Method, Verdict
-from absel_verify.markov.schedule import SCHEDULE, DecisionStage
+from absel_verify.markov.schedule import QUICK_STAGES, SCHEDULE, DecisionStage
 from absel_verify.markov.structural import prove_by_graph
 from absel_verify.markov.witness import Witness
 from absel_verify.markov.workspace import QUICK_WORK, Workspace
 from absel_verify.model.factored_mdp import Abstraction
 
 __all__ = ["Decider", "Decision", "Method", "Verdict"]
+
+_RULES_OF_A_LARGE_MODEL = 400
 
 
 class Decider(Workspace):
@@ -28,27 +31,37 @@ class Decider(Workspace):
     ) -> list[Decision]:
         """All get the cheap stages before any gets a costly one. `quick` stops after those."""
         decisions = [Decision(abstraction) for abstraction in abstractions]
-        for stage in SCHEDULE:
-            if stage.quick or not quick:
-                self.run(stage, decisions, budget)
-        for abstraction in abstractions:
-            self.forget(abstraction)
+        paid: dict[object, float] = {}
+        self.work_repeated({})  # ends earlier visits, which are no part of this count
+        for stage in QUICK_STAGES if quick else SCHEDULE:
+            for decision in decisions:
+                if self.run(stage, decision, budget):
+                    # States that an earlier stage or abstraction enumerated are paid for once.
+                    with contextlib.suppress(TooLarge):
+                        budget.spend(-self.work_repeated(paid))
+        self.searches.clear()
         return decisions
 
-    def run(self, stage: DecisionStage, decisions: Sequence[Decision], budget: Budget) -> None:
-        """One stage, on those of `decisions` that it takes."""
-        if not (taken := list(filter(stage.takes, decisions))):
-            return
-        if stage.frees_memory:
-            self.forget_dynamics()
-        abstractions = [decision.abstraction for decision in taken]
-        outcomes = stage.attempt(self, abstractions, budget.part(share=stage.share))
-        for decision, outcome in zip(taken, outcomes, strict=True):
-            if isinstance(outcome, TooLarge):
-                decision.obstacle = str(outcome)
-            elif outcome is not None:
-                decision.method, decision.evidence = stage.method, outcome
-                self.forget(decision.abstraction)
+    def run(self, stage: DecisionStage, decision: Decision, budget: Budget) -> bool:
+        """Try one stage, and say whether it is one for `decision` as that stands."""
+        abstraction, before = decision.abstraction, decision.evidence
+        if not (
+            isinstance(before, Witness) and not before.shortest if stage.shortens else not before
+        ):
+            return False
+        announce(f"deciding {abstraction.name}: {stage.method}")
+        allowance = budget.part(work=stage.work * (1 + self.n_rules / _RULES_OF_A_LARGE_MODEL))
+        try:
+            evidence = stage.attempt(self, abstraction, allowance)
+        except TooLarge as error:
+            decision.obstacle = str(error)
+            if error.limit is Limit.MEMORY:
+                self.forget_dynamics()
+            return True
+        if evidence is not None:
+            decision.method, decision.evidence = stage.method, evidence
+            self.searches.pop(abstraction, None)
+        return True
 
     def bisimulation(self, decision: Decision, budget: Budget) -> bool | None:
         """Whether states that look alike behave alike; None if that could not be settled."""
@@ -60,13 +73,12 @@ class Decider(Workspace):
         if not isinstance(witness, Witness) or witness.histories[0].steps or not witness.length:
             return False
         with contextlib.suppress(TooLarge):
-            self.keep_to(budget)
+            self.count_a_walk(budget)
             if prove_by_graph(self.structure, abstraction, from_the_start=False):
                 return True
             if self.is_small(abstraction):
-                found = complete.decide(self.observed(abstraction), budget, skip_start=True)
+                found = complete.decide(self.observed(abstraction, budget), budget, skip_start=True)
                 return isinstance(found, complete.BasisProof)
-            partition = self.partition(abstraction)
-            self.forget(abstraction)
+            partition = self.partition(abstraction, budget)
             return prove_locally(partition, budget, work=QUICK_WORK, skip_start=True) is not None
         return False

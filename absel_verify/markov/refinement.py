@@ -19,7 +19,7 @@ from absel_verify.model.memory import remembering, with_frames
 _MAX_TRIES = 70
 _MAX_FRAMES = 3
 _MAX_ENTRIES_TO_STACK = 32
-_WORK_ON_FRAMES = 60_000
+_WORK_TO_STACK_A_RULE, _WORK_ON_FRAMES = 100, 400_000
 
 
 class Refinement(NamedTuple):
@@ -39,7 +39,6 @@ class Refiner:
 
     def __init__(self, decider: Decider) -> None:
         self._decider, self._structure = decider, decider.structure
-        self._verdicts: dict[frozenset[object], Verdict] = {}
 
     def by_components(self, abstraction: Abstraction, budget: Budget) -> Refinement:
         structure, kept = self._structure, abstraction.kept_components
@@ -62,7 +61,7 @@ class Refiner:
         smaller = (s for size in range(1, len(sure)) for s in itertools.combinations(pool, size))
         fewest = True
         for number, added in enumerate(smaller):
-            if number == _MAX_TRIES or not budget.seconds_left:
+            if number == _MAX_TRIES or budget.has_run_out:
                 return Refinement(_shrunk(sure, is_enough, budget), fewest=False)
             verdict = self._verdict(abstraction, added, budget)
             if verdict == Verdict.PROVED:
@@ -78,7 +77,7 @@ class Refiner:
         # An entry may have too many values to remember.
         with contextlib.suppress(InputError, TooLarge):
             for frames in range(2, _MAX_FRAMES + 1):
-                budget.spend()
+                budget.spend(_WORK_TO_STACK_A_RULE * frames * self._decider.n_rules)
                 if found := self._stacked(abstraction, frames, budget):
                     return found
         return None
@@ -103,11 +102,8 @@ class Refiner:
     def _verdict(self, abstraction: Abstraction, added: Iterable[str], budget: Budget) -> Verdict:
         features = self._structure.original.features
         entries = {**abstraction.entries, **{k: features.get(k) or Rule(now(k)) for k in added}}
-        key = frozenset(rule.expr for rule in entries.values())
-        if key not in self._verdicts:
-            larger = Abstraction(abstraction.name, entries, abstraction.memory)
-            self._verdicts[key] = self._decider.decide([larger], budget, quick=True)[0].verdict
-        return self._verdicts[key]
+        larger = Abstraction(abstraction.name, entries, abstraction.memory)
+        return self._decider.decide([larger], budget, quick=True)[0].verdict
 
 
 def _shrunk(
@@ -116,6 +112,6 @@ def _shrunk(
     """`added`, less each one in turn that the others do without."""
     for name in added:
         fewer = tuple(other for other in added if other != name)
-        if fewer and budget.seconds_left and is_enough(fewer):
+        if fewer and not budget.has_run_out and is_enough(fewer):
             added = fewer
     return added

@@ -41,7 +41,7 @@ class GraphProof:
 
 
 def attempt(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> GraphProof | None:
-    workspace.keep_to(budget)
+    workspace.count_a_walk(budget)
     return prove_by_graph(workspace.structure, abstraction)
 
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from absel_verify.core.budget import Budget
+from absel_verify.core.errors import TooLarge
 from absel_verify.markov.search.proposals import Stepper
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.tree import Expr
@@ -20,51 +21,68 @@ if TYPE_CHECKING:
     from absel_verify.markov.search.witness_search import WitnessSearch
 
 FEW_TRANSITIONS = 200_000
-QUICK_WORK = 20_000
+QUICK_WORK = 100_000
 
 _MAX_REMEMBERED_DYNAMICS = 8
-_COMPONENTS_WALKED_FOR_FREE = 20_000
+_RULES_WALKED_FOR_FREE = 20_000
+_WORK_TO_WALK_A_RULE, _WORK_TO_PLAN_A_RULE = 6, 40
 
 
 class Workspace:
     def __init__(self, model: Model, seed: int = 0) -> None:
         self.structure, self.seed = DependencyGraph(model), seed
         self.searches: dict[Abstraction, WitnessSearch] = {}  # to go on with in a later stage
-        self._partitions: dict[Abstraction, ObservationPartition] = {}
         self._dynamics: dict[tuple[tuple[str, ...], bool], ExactMDP] = {}
         self._transitions: dict[tuple[str, ...], float] = {}
-        self._components_walked = 0
+        self._rules_walked = 0
+        self.n_rules = len(self.structure.model.step_network) + len(self.structure.model.reward)
 
     @cached_property
     def stepper(self) -> Stepper:
         return Stepper(self.structure.model)
 
-    def keep_to(self, budget: Budget) -> None:
+    def count_a_walk(self, budget: Budget) -> None:
         """Call it before a walk over the graph. A few milliseconds of those are never refused,
-        so that what the graph of an ordinary model shows is given however short the time."""
-        self._components_walked += len(self.structure.model.components)
-        if self._components_walked > _COMPONENTS_WALKED_FOR_FREE:
-            budget.spend()
+        so that what the graph of an ordinary model shows is given however small the budget."""
+        self._rules_walked += self.n_rules
+        try:
+            budget.spend(_WORK_TO_WALK_A_RULE * self.n_rules)
+        except TooLarge:
+            if self._rules_walked > _RULES_WALKED_FOR_FREE:
+                raise
 
-    def partition(self, abstraction: Abstraction) -> ObservationPartition:
-        if abstraction not in self._partitions:
-            self._partitions[abstraction] = ObservationPartition(self.structure, abstraction)
-        return self._partitions[abstraction]
+    def partition(self, abstraction: Abstraction, budget: Budget) -> ObservationPartition:
+        budget.spend(_WORK_TO_WALK_A_RULE * self.n_rules)
+        return ObservationPartition(self.structure, abstraction)
 
-    def dynamics(self, names: tuple[str, ...], *, outputs: bool = True) -> ExactMDP:
+    def dynamics(
+        self, names: tuple[str, ...], budget: Budget | None = None, *, outputs: bool = True
+    ) -> ExactMDP:
+        """A new visit to the process over `names`."""
+        if budget:
+            budget.spend(_WORK_TO_PLAN_A_RULE * len(names))
         key = names, outputs
         found = self._dynamics.pop(key, None)
         self._dynamics[key] = found or model_dynamics(self.structure.model, names, outputs=outputs)
         if len(self._dynamics) > _MAX_REMEMBERED_DYNAMICS:
             del self._dynamics[next(iter(self._dynamics))]
-        return self._dynamics[key]
+        return self._dynamics[key].visit()
+
+    def work_repeated(self, paid: dict[object, float]) -> float:
+        """End the visits, and say how much of their work was `paid` for by earlier ones."""
+        repeated = 0.0
+        for key, dynamics in self._dynamics.items():
+            repeated += min(dynamics.work_of_the_visit, paid.get(key, 0))
+            paid[key] = max(dynamics.work_of_the_visit, paid.get(key, 0))
+            dynamics.visit()
+        return repeated
 
     def cone(self, abstraction: Abstraction) -> tuple[str, ...]:
         """The components that matter to the verdict on `abstraction`."""
         return self.structure.cone_of_influence(abstraction.reads)
 
-    def observed(self, abstraction: Abstraction) -> POMDP:
-        return observed_through(self.dynamics(self.cone(abstraction)), abstraction)
+    def observed(self, abstraction: Abstraction, budget: Budget | None = None) -> POMDP:
+        return observed_through(self.dynamics(self.cone(abstraction), budget), abstraction)
 
     def is_small(self, abstraction: Abstraction, most: int = FEW_TRANSITIONS) -> bool:
         """Whether the components that matter are sure to have at most so many transitions."""
@@ -77,11 +95,6 @@ class Workspace:
         if cone not in self._transitions:
             self._transitions[cone] = pairs * self._most_outcomes(cone)
         return self._transitions[cone] <= most
-
-    def forget(self, abstraction: Abstraction) -> None:
-        """Drop what was kept for an abstraction that needs no more work."""
-        self._partitions.pop(abstraction, None)
-        self.searches.pop(abstraction, None)
 
     def forget_dynamics(self) -> None:
         self._dynamics.clear()

@@ -19,15 +19,14 @@ from support.rings import ring
 RING = build_model(**ring(300))
 
 
-def test_the_schedule_has_every_method_and_its_quick_stages_come_first():
+def test_the_schedule_has_every_method():
     assert {stage.method for stage in SCHEDULE} == set(Method) - {Method.NONE}
-    assert [stage.quick for stage in SCHEDULE] == sorted((s.quick for s in SCHEDULE), reverse=True)
 
 
 @pytest.mark.parametrize("stage", SCHEDULE, ids=lambda stage: stage.method)
 def test_no_stage_enumerates_or_searches_without_time(stage):
     decider, decision = Decider(RING), Decision(abstraction_of(RING, {"drop": "up_3"}))
-    decider.run(stage, [decision], Budget(0))
+    decider.run(stage, decision, Budget(0))
     assert decision.verdict == "unknown" and not decider.searches and not decider._dynamics
 
 
@@ -41,7 +40,7 @@ def test_pruning_without_time_keeps_the_arcs(monkeypatch):
     bit = {"values": [0, 1], "start": 0}
     model = build_model(components={"x": bit, "y": bit}, reward="x + y * y - y > 0")
     assert DependencyGraph(model).core == ("x",)
-    monkeypatch.setattr(pruning, "_SECONDS_FOR_FREE", -1)
+    monkeypatch.setattr(pruning, "_EFFORT_NEVER_CUT", 0)
     with limited(0, 1_000):
         assert DependencyGraph(model).core == ("x", "y")
 

@@ -11,7 +11,7 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.results import plain
 from absel_verify.markov.procedure import Decider, Decision, Method
 from absel_verify.markov.schedule import DecisionStage
-from absel_verify.markov.search.coupled_rollouts import find_witnesses
+from absel_verify.markov.search import coupled_rollouts
 from absel_verify.model.spec.abstractions import abstraction_of
 from properties.oracle import replay_witness
 from support.rings import inside_ring, ring
@@ -89,10 +89,8 @@ def test_a_witness_behind_many_conditions_is_found():
     bits["next"] = "bernoulli(1/2) if action == i and not done[i] else done[i]"
     model = build_model(actions="range(30)", components={"done": bits}, reward="all(done)")
     decider, decision = Decider(model), Decision(abstraction_of(model, {"drop": "done_0"}))
-    search = partial(find_witnesses, rounds=300)
-    decider.run(
-        DecisionStage(Method.SEARCH, search, share=1, reason="it is tested"), [decision], Budget()
-    )
+    search = partial(coupled_rollouts.attempt, rounds=300)
+    decider.run(DecisionStage(Method.SEARCH, search), decision, Budget())
     replay_witness(model, decision.abstraction, plain(decision.evidence))
 
 

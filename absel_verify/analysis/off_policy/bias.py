@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.markov.complete.induced_mdp import observation_distribution
-from absel_verify.markov.complete.linear_span import Span
+from absel_verify.markov.complete.linear_span import Span, cost_of_arithmetic
 from absel_verify.markov.complete.state_space import ReachableStates
 from absel_verify.markov.events import Event
 from absel_verify.markov.witness import distribution_difference
@@ -121,12 +121,14 @@ def state_distributions(ground: ReachableStates, playing: Sequence[Weights]) -> 
     for step in itertools.count():
         if step >= len(playing) - 1 and span.add(visits) is None:
             return
+        ground.budget.spend(span.work)
+        span.work = 0
         yield visits
         following: Vector = defaultdict(lambda: ZERO)
         for state, weight in visits.items():
             for action, share in playing[min(step, len(playing) - 1)](state).items():
                 outcomes = ground.moves(state)[action] if share else []
-                ground.budget.spend(len(outcomes))
+                ground.budget.spend(10 + len(outcomes) * cost_of_arithmetic(visits))
                 for _, entered, chance in outcomes:
                     following[entered] += weight * share * chance
         visits = {state: chance for state, chance in following.items() if state != ENDED}

@@ -134,7 +134,7 @@ def _step_distributions(
 ) -> Iterator[tuple[int, int, dict[State, Probability]]]:
     for state in ground.states if noise else ():
         for outcomes in ground.moves(state).values():
-            ground.budget.spend(len(outcomes))
+            ground.budget.spend(10 + 8 * len(outcomes))
             going = (outcome for outcome in outcomes if outcome[1] != ENDED)
             for _, label, distribution in _distributions(ground, seen, noise, apart, going):
                 yield state, label, distribution

@@ -26,7 +26,7 @@ from absel_verify.model.policy import Policy
 from absel_verify.model.spec.selection import selection_of
 
 MAX_CANDIDATES = 200
-_WORK_TO_ENUMERATE = 1_000_000
+_WORK_TO_ENUMERATE = 5_000_000
 
 
 class Safety(StrEnum):

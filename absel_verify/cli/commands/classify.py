@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from absel_verify.cli import output
-from absel_verify.cli.source import Instance, Memory, Settings, Source, Timeout, load_source
-from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.cli.source import Effort, Instance, Memory, Settings, Source, Timeout, load_source
+from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.results import UntypedResult
 
 
@@ -21,7 +21,8 @@ def command(
     ] = None,
     settings: Settings = None,
     instance: Instance = None,
-    timeout: Timeout = DEFAULT_SECONDS,
+    effort: Effort = None,
+    timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
 ) -> UntypedResult:
@@ -29,4 +30,4 @@ def command(
     from absel_verify.analysis.classify import classify
 
     model = load_source(source, settings, instance)
-    return classify(model, keep, timeout=timeout, memory=memory, seed=seed)
+    return classify(model, keep, effort=effort, timeout=timeout, memory=memory, seed=seed)

@@ -6,8 +6,16 @@ import typer
 
 from absel_verify.cli import output
 from absel_verify.cli.runs import Workers
-from absel_verify.cli.source import SOURCE_HELP, Instance, Memory, Settings, Timeout, load_source
-from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.cli.source import (
+    SOURCE_HELP,
+    Effort,
+    Instance,
+    Memory,
+    Settings,
+    Timeout,
+    load_source,
+)
+from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES
 from absel_verify.core.results import UntypedResult
 
 
@@ -24,7 +32,8 @@ def command(
     workers: Workers = None,
     settings: Settings = None,
     instance: Instance = None,
-    timeout: Timeout = DEFAULT_SECONDS,
+    effort: Effort = None,
+    timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
 ) -> UntypedResult:
@@ -36,6 +45,7 @@ def command(
         candidates=keep,
         examples=examples,
         workers=workers,
+        effort=effort,
         timeout=timeout,
         memory=memory,
         seed=seed,

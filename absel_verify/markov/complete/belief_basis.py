@@ -15,7 +15,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from absel_verify.core.budget import Budget
-from absel_verify.markov.complete.linear_span import Span, Vector, modular, rational
+from absel_verify.markov.complete.linear_span import (
+    Span,
+    Vector,
+    cost_of_arithmetic,
+    modular,
+    rational,
+)
 from absel_verify.model.expressions.numbers import ONE, Value
 from absel_verify.model.flat.exact import ENDED, POMDP
 
@@ -121,6 +127,7 @@ def state_predictions(observed: POMDP, state: int, budget: Budget) -> Prediction
         for reward_id, following, chance in outcomes:
             seen = reward_id, label[following]
             distribution[seen] = distribution[seen] + chance if seen in distribution else chance
+        budget.spend(2 + len(outcomes))
     return predictions
 
 
@@ -149,7 +156,7 @@ def successors(
             child = children[reward_id, label[following]]
             share = weight * (convert(chance) if convert else chance)
             child[following] = child[following] + share if following in child else share
-    budget.spend(work // 2)
+    budget.spend(3 + len(children) + work * cost_of_arithmetic(vector))
     return children
 
 
@@ -205,7 +212,7 @@ class _BasisSearch:
         span = self.spans[node.label]
         new = span.add({state: weight for state, weight in vector.items() if weight})
         if span.work > 64:
-            self.budget.spend(span.work // 4)
+            self.budget.spend(span.work)
             span.work = 0
         if new is None:
             return

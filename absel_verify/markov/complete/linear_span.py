@@ -17,18 +17,22 @@ class Span:
 
     def __init__(self) -> None:
         self.rows: dict[int, Vector] = {}  # by pivot, where the row is 1 and all others are 0
-        self.work = 0
+        self.work = 0.0
+        self._ages: dict[int, int] = {}
         self._holders: dict[int, set[int]] = {}  # for each other column, the rows that use it
 
     def add(self, vector: Vector) -> Vector | None:
         """Take in `vector`. Gives what is new in it, or None if the span already held it."""
         rows, rest = self.rows, dict(vector)
+        self.work += 3 + len(vector) // 2
         for pivot, weight in vector.items():
             if pivot in rows:
                 self._subtract(rest, weight, rows[pivot])
         if not rest:
             return None
-        pivot = max(rest)
+        # The column that came last is in the fewest rows.
+        pivot = max(rest, key=lambda column: self._ages.setdefault(column, len(self._ages)))
+        self.work += 2 * len(rest) * cost_of_arithmetic(rest)
         scale = 1 / rest[pivot]
         row = {column: entry * scale for column, entry in rest.items()}
         changed = self._holders.pop(pivot, set())
@@ -42,7 +46,7 @@ class Span:
         return dict(row)
 
     def _subtract(self, target: Vector, weight: Any, row: Vector) -> None:
-        self.work += len(row)
+        self.work += 1 + len(row) * cost_of_arithmetic(row)
         for column, entry in row.items():
             if column not in target:
                 target[column] = -weight * entry
@@ -50,6 +54,12 @@ class Span:
                 target[column] = left
             else:
                 del target[column]
+
+
+def cost_of_arithmetic(vector: Vector) -> float:
+    """The work of a product and a sum, judged by the length of the vector's first number."""
+    entry = next(iter(vector.values()), None)
+    return 0.7 + entry.height_bits() / 60 if isinstance(entry, fmpq) else 0.7
 
 
 def modular(number: fmpq) -> nmod:

@@ -9,12 +9,9 @@ from absel_verify.markov.witness import Witness
 from absel_verify.markov.workspace import Workspace
 from absel_verify.model.factored_mdp import Abstraction
 
-_WORK_A_TRANSITION = 10
-
 
 def attempt(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> BasisProof | Witness:
-    budget.spend()
-    observed = workspace.observed(abstraction)
+    observed = workspace.observed(abstraction, budget)
     found = decide(observed, budget)
     if isinstance(found, Mismatch):
         return witness_of(observed, found, list(abstraction.entries))
@@ -28,7 +25,7 @@ def attempt_if_small(
     budget.spend()
     if not workspace.is_small(abstraction, most):
         return None
-    return attempt(workspace, abstraction, budget.part(work=_WORK_A_TRANSITION * most))
+    return attempt(workspace, abstraction, budget)
 
 
 def attempt_if_lumpable(

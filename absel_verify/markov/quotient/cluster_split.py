@@ -68,7 +68,7 @@ def _split(
     view, step = workspace.observed(abstraction).view, ExactStep(workspace.structure.model, cone)
     seen, members = tuple(cluster.values()), []
     for state in reachable_states(workspace.structure, cone, budget):
-        budget.spend()
+        budget.spend(4)
         members += [state] * (view(state) == seen)
     action, event = witness.action, witness.event
     if not all(action in step.available_actions(state) for state in members):

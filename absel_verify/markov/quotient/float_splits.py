@@ -32,7 +32,7 @@ def surely_different(mdp: SparseMDP, budget: Budget) -> Array:
         blocks = _split(blocks, by_state(mdp.reward), _MARGIN * errors.max() + UNDERFLOW)
     error = _MARGIN * n_actions * (mdp.rounding + n_actions * EPSILON)
     for _ in range(_MAX_ROUNDS):
-        budget.spend()
+        budget.spend(count // 5 + mdp.sparse_moves.nnz // 500 + len(by_pair) // 100)
         before = blocks.max()
         worth = mdp.averaged(rng.random(before + 1)[blocks])
         # The 1 counts for the action being available.

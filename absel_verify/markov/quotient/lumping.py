@@ -26,15 +26,12 @@ from absel_verify.model.transition_kernel import TransitionKernel
 
 T = TypeVar("T")
 
-_STATES_BETWEEN_LOOKS_AT_THE_CLOCK = 4_096
-
 
 def prove_lumpable(kernel: TransitionKernel, observed: POMDP, budget: Budget) -> BasisProof | None:
     """None if two reachable states in one cluster behave differently."""
     by_view: dict[State, list[int]] = defaultdict(list)
-    for count, state in enumerate(reachable_in(kernel).tolist()):
-        if count % _STATES_BETWEEN_LOOKS_AT_THE_CLOCK == 0:
-            budget.spend()
+    budget.spend(3 * kernel.n_states + len(kernel.weight) // 20)
+    for state in reachable_in(kernel).tolist():
         by_view[observed.view((state,))].append(state)
     clusters = list(by_view.values())
     block = {state: k for k, cluster in enumerate(clusters) for state in cluster} | {ENDED: ENDED}

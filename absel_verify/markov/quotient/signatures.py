@@ -47,7 +47,7 @@ class Signatures:
     def _merged(
         self, outcomes: Sequence[tuple[Hashable, int, Probability]], block: Blocks
     ) -> Hashable:
-        self._budget.spend(len(outcomes) // 4)
+        self._budget.spend(3 + 2 * len(outcomes))
         chances: dict[Hashable, Probability] = {}
         for reward, following, chance in outcomes:
             key = reward, block[following]
@@ -100,8 +100,8 @@ class KernelSignatures(Signatures):
         return {group[0]: group for group in groups.values()}
 
     def _floats(self, state: int, block: Blocks) -> Iterator[Hashable]:
-        self._budget.spend()
         for action, entries in self._rows(state):
+            self._budget.spend(6 + (entries.stop - entries.start) // 2)
             blocks = map(block.__getitem__, self._entered[entries].tolist())
             rewards, weights = self._kernel.reward[entries], self._kernel.weight[entries]
             yield action, *sorted(zip(blocks, rewards.tolist(), weights.tolist(), strict=True))
@@ -112,6 +112,7 @@ class KernelSignatures(Signatures):
     def _exact_row(self, state: int, action: int, block: Blocks) -> Hashable:
         ends = self._kernel.terminal
         row = self._kernel.row(state, action)
+        self._budget.spend(6 * len(row))
         return self._merged([(r, ENDED if ends[s] else s, p) for r, s, p in row], block)
 
     def _actions(self, state: int) -> list[int]:

@@ -50,6 +50,8 @@ class Filter:
                 if var.kind != Kind.TERM and var is not AVAILABLE
             }
         )
+        filled_in = (rule.expr.size for _, rule in self._informative_in_a_step)
+        self.work_a_step = 30 + 3 * len(partition.step) + 2 * sum(filled_in)
 
     def _informative(self, rules: Mapping[Var, Rule]) -> list[tuple[Var, Rule]]:
         """A rule for something seen that reads only what is seen says nothing about the rest."""
@@ -144,10 +146,9 @@ class FactoredBelief:
             draws[var] = Rule(substitute(output, filled, done))
         touched = {self._cluster.get(var) for var in topological_order(draws, wanted)}
         evidence = {v: item for v, item in self.evidence.items() if self._cluster[v] in touched}
-        budget.spend()
-        joint = Query(draws, [], wanted, evidence, max_rows=_MAX_ROWS).distribution(
-            checkpoint=budget.spend
-        )
+        query = Query(draws, [], wanted, evidence, max_rows=_MAX_ROWS)
+        budget.spend(query.work_to_plan + 2 * len(done) + (len(draws) + len(filled)) // 8)
+        joint = query.distribution(budget=budget)
         mass = sum(joint.values(), ZERO)
         return {row: weight / mass for row, weight in joint.items()}
 

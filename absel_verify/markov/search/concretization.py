@@ -24,7 +24,7 @@ from absel_verify.model.flat.exact import POMDP
 from absel_verify.model.graph.partition import ObservationPartition
 from absel_verify.simulation.sampler import Chooser
 
-_WORK = 60_000
+_WORK = 300_000
 _MAX_GROUPS, _MAX_WIDENINGS = 8, 3
 _ATTEMPTS, _TRIES_A_STEP = 6, 8
 
@@ -107,7 +107,8 @@ class Guide:
         """As near to the route as the model allows. What it leaves open ends up as `at_last`."""
         final = {**at_last, **route[-1].values}
         aims = [*(stop.values for stop in route[:-1]), final]
-        starts = (self._stepper.start(self._steering(aims[0]))[0] for _ in range(_TRIES_A_STEP))
+        choose = self._steering(aims[0])
+        starts = (self._stepper.start(choose, self._budget)[0] for _ in range(_TRIES_A_STEP))
         node = self._nearest(starts, aims[0])
         if node and self._misses(node, aims[0]):
             # The inputs cannot start as the route needs them, so a step goes to setting them.
@@ -122,10 +123,9 @@ class Guide:
         available = self._stepper.available_actions(node)
 
         def tried(number: int) -> TrajectoryNode | None:
-            self._budget.spend()
             keeps = action in available and number < _TRIES_A_STEP - 2
             taken = action if keeps else self._rng.choice(available)
-            return self._stepper.step(node, taken, self._steering(aim))[0]
+            return self._stepper.step(node, taken, self._steering(aim), self._budget)[0]
 
         return self._nearest(map(tried, range(_TRIES_A_STEP)), aim)
 

@@ -3,18 +3,17 @@
 Both histories must end in the same abstract state, so runs are made in pairs: a leader, and a
 follower that differs in one draw, one action or where it starts, and from then on copies the
 leader wherever it can. Runs start from states that showed something new near the hidden
-components, and now and then follow a `Guide`. All abstractions share all runs. Sampling only
-proposes histories: whether two of them predict differently is worked out exactly.
+components, and now and then follow a `Guide`. Sampling only proposes histories:
+whether two of them predict differently is worked out exactly.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
-from absel_verify.core.progress import announce
 from absel_verify.markov.search.concretization import Guide
 from absel_verify.markov.search.proposals import (
     Stepper,
@@ -28,10 +27,9 @@ from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Abstraction
 
-_MAX_SEARCHES_THAT_SHARE_RUNS = 48
 _EARLY_ROUNDS = 3  # these take one step from the start, with the likeliest draws
 _GUIDED_ROUNDS = (6, 60, 600)
-_SHARE_FOR_A_GUIDE = 0.5
+_WORK_ON_LEADS = 3_000_000
 
 # Each later round draws one of these.
 _STEPS_A_ROUND = (1, 2, 4, 8, 16)
@@ -50,42 +48,29 @@ _REPEAT_THE_ACTION = 0.4  # hidden counters need runs of one action
 _DISTINGUISHING_ACTION = 0.35  # one that the rules near the hidden components name
 
 
-def find_witnesses(
-    workspace: Workspace, abstractions: Sequence[Abstraction], budget: Budget, rounds: int
-) -> list[Witness | None]:
-    """Each search goes on where an earlier stage left it."""
-    searches = workspace.searches
-    with contextlib.suppress(TooLarge):
-        setting_up = budget.part(share=0.5)
-        for abstraction in (one for one in abstractions if one not in searches):
-            setting_up.spend()
-            searches[abstraction] = WitnessSearch(workspace.partition(abstraction), workspace.seed)
-    if begun := [searches[one] for one in abstractions if one in searches]:
-        run_searches(workspace.stepper, begun, rounds, budget)
-    return [searches[one].witness if one in searches else None for one in abstractions]
+def attempt(
+    workspace: Workspace, abstraction: Abstraction, budget: Budget, rounds: int
+) -> Witness | None:
+    """The search goes on where an earlier stage left it."""
+    if abstraction not in workspace.searches:
+        partition = workspace.partition(abstraction, budget)
+        workspace.searches[abstraction] = WitnessSearch(partition, workspace.seed)
+    run_search(workspace.stepper, search := workspace.searches[abstraction], rounds, budget)
+    return search.witness
 
 
-def run_searches(
-    stepper: Stepper, searches: Sequence[PairSearch], rounds: int, budget: Budget
-) -> None:
-    """Give each search that is not done up to `rounds` more rounds, while the budget lasts."""
+def run_search(stepper: Stepper, search: PairSearch, rounds: int, budget: Budget) -> None:
+    """Until it is done or has had so many rounds in all, or the budget has run out."""
     with contextlib.suppress(TooLarge):
-        for number in range(rounds):
-            if not (pending := [search for search in searches if not search.done]):
-                return
-            announce(f"searching for witnesses: round {number + 1}, {len(pending)} to go")
-            for search in pending:
-                budget.spend()
-                is_guided = isinstance(search, WitnessSearch) and search.rounds in _GUIDED_ROUNDS
-                if is_guided and not search.done:
-                    _follow_leads(stepper, search, budget)
-                if not search.done:
-                    few = len(pending) <= _MAX_SEARCHES_THAT_SHARE_RUNS
-                    _Round(stepper, search, pending if few else [search], budget).play()
+        while search.rounds < rounds and not search.done:
+            if isinstance(search, WitnessSearch) and search.rounds in _GUIDED_ROUNDS:
+                _follow_leads(stepper, search, budget)
+            if not search.done:
+                _Round(stepper, search, budget).play()
 
 
 def _follow_leads(stepper: Stepper, search: PairSearch, budget: Budget) -> None:
-    guide = Guide(search.partition, stepper, search.rng, budget.part(share=_SHARE_FOR_A_GUIDE))
+    guide = Guide(search.partition, stepper, search.rng, budget.part(work=_WORK_ON_LEADS))
     for first, second in guide.pairs():
         search.compare(first, second, budget)
         if not search.is_worth_reaching(max(first.depth, second.depth)):
@@ -95,13 +80,12 @@ def _follow_leads(stepper: Stepper, search: PairSearch, budget: Budget) -> None:
 
 
 class _Round:
-    """One leader and one follower, whose nodes are shown to all the searches in `sharing`."""
+    """One leader and one follower."""
 
-    def __init__(
-        self, stepper: Stepper, search: PairSearch, sharing: Sequence[PairSearch], budget: Budget
-    ) -> None:
-        search.begin_round()
-        self._stepper, self._search, self._sharing, self._budget = stepper, search, sharing, budget
+    def __init__(self, stepper: Stepper, search: PairSearch, budget: Budget) -> None:
+        budget.spend(20)
+        search.rounds += 1
+        self._stepper, self._search, self._budget = stepper, search, budget
         self._rng = rng = search.rng
         self._early = search.rounds <= _EARLY_ROUNDS
         restless = 0 if self._early else rng.choice(_SHARES_OF_FREE_DRAWS)
@@ -121,9 +105,9 @@ class _Round:
             have_met = follower.state == leader.state
             plan = self._parting if have_met else self._copying
             its_action, contrary = plan(follower, action)
-            moved, drawn = self._stepper.step(leader, action, self._choose)
+            moved, drawn = self._stepper.step(leader, action, self._choose, self._budget)
             imitating = following(self._rng, drawn, self._choose, contrary)
-            follower, _ = self._stepper.step(follower, its_action, imitating)
+            follower, _ = self._stepper.step(follower, its_action, imitating, self._budget)
             self._show(moved, follower)
             if (ahead := moved or follower) is None:
                 return
@@ -134,9 +118,9 @@ class _Round:
     def _first_nodes(self) -> tuple[TrajectoryNode, TrajectoryNode | None]:
         leader = self._search.pick_node()
         if leader is None or self._early_or(_RESTART):
-            leader, drawn = self._stepper.start(self._choose)
+            leader, drawn = self._stepper.start(self._choose, self._budget)
             imitating = following(self._rng, drawn, self._choose, self._contrary)
-            follower, _ = self._stepper.start(imitating)
+            follower, _ = self._stepper.start(imitating, self._budget)
             self._show(leader, follower)
             return leader, follower
         return leader, self._search.pick_node() if self._later(_FOLLOWER_BEGINS_ELSEWHERE) else None
@@ -160,7 +144,8 @@ class _Round:
     def _start_where(self, leader: TrajectoryNode) -> None:
         """A run may be able to start where the leader has got to, and so know less."""
         reached = dict(zip(self._stepper.model.state_vars, leader.state, strict=True))
-        beginner, _ = self._stepper.start(following(self._rng, reached, self._choose, ()))
+        imitating = following(self._rng, reached, self._choose, ())
+        beginner, _ = self._stepper.start(imitating, self._budget)
         self._search.compare(beginner, leader, self._budget)
 
     def _action(self, node: TrajectoryNode, last: Value) -> Value:
@@ -171,10 +156,8 @@ class _Round:
         return wanted if is_steered and wanted in available else self._rng.choice(available)
 
     def _show(self, *nodes: TrajectoryNode | None) -> None:
-        for search in self._sharing:
-            for node in filter(None, nodes):
-                self._budget.spend()
-                search.meet(node, self._budget)
+        for node in filter(None, nodes):
+            self._search.meet(node, self._budget)
 
     def _early_or(self, chance: float) -> bool:
         return self._early or self._rng.random() < chance

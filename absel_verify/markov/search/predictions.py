@@ -42,7 +42,7 @@ from absel_verify.model.inference.parent_divorcing import intervals
 _MAX_OUTPUTS = 8
 _MAX_ACTIONS = 6
 _MAX_REMEMBERED = 2_000
-_WORK_ON_A_LOOK, _WORK_A_RULE = 10_000, 50
+_WORK_ON_A_LOOK, _WORK_A_RULE = 40_000, 400
 
 
 class PredictionTest:
@@ -97,7 +97,7 @@ class PredictionTest:
             self._beliefs.clear()
         for step in node.line():
             if step not in self._beliefs:
-                budget.spend()
+                budget.spend(self.filter.work_a_step)
                 self._beliefs[step] = (
                     self.filter.advance(
                         self._beliefs[step.before], step.action, step.reward, step.state
@@ -124,6 +124,7 @@ class PredictionTest:
             if found := availability_difference(chances):
                 return found
         model = self.partition.model
+        budget.spend(50 + len(model.components) + len(model.actions) + 10 * len(self._sources))
         pairs = zip(model.components, nodes[0].state, nodes[1].state, strict=True)
         differing = {name for name, a, b in pairs if a != b}
         # The outputs that tell the two sampled states apart are the likeliest to tell the beliefs.

@@ -9,11 +9,14 @@ import random
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.evaluation import Environment
 from absel_verify.model.expressions.numbers import Number, Value
 from absel_verify.model.expressions.tree import Var
 from absel_verify.model.factored_mdp import END, REWARD, Model, State
 from absel_verify.simulation.sampler import Chooser, Sampler
+
+_NARROW = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +44,23 @@ class Stepper:
         self.model, self._sampler = model, Sampler(model)
         network = model.step_network
         self.random_names = [var.name for var in network if network[var].expr.random] or [""]
+        # The sampler remembers what narrow rules give, and works the others out each time.
+        sizes = (rule.expr.size for rule in network.values() if len(rule.expr.reads) > _NARROW)
+        self._work = 10 + 2 * len(network) + sum(sizes) // 4
 
     def available_actions(self, node: TrajectoryNode) -> tuple[Value, ...]:
         return self._sampler.available_actions(node.state)
 
-    def start(self, choose: Chooser) -> tuple[TrajectoryNode, Environment]:
+    def start(self, choose: Chooser, budget: Budget) -> tuple[TrajectoryNode, Environment]:
+        budget.spend(10 + len(self.model.start_network))
         drawn = self._sampler.draw_start(choose)
         return TrajectoryNode(self._sampler.state_of(drawn)), drawn
 
     def step(
-        self, node: TrajectoryNode, action: Value, choose: Chooser
+        self, node: TrajectoryNode, action: Value, choose: Chooser, budget: Budget
     ) -> tuple[TrajectoryNode | None, Environment]:
         """The next node, or None if the episode ended; and all that was drawn."""
+        budget.spend(self._work)
         drawn = self._sampler.draw_step(node.state, action, choose)
         if drawn[END]:
             return None, drawn

@@ -52,9 +52,6 @@ class PairSearch(ABC):
     def is_worth_reaching(self, depth: int) -> bool:
         return not self.done
 
-    def begin_round(self) -> None:
-        self.rounds += 1
-
     @cached_property
     def predictions(self) -> PredictionTest:
         return PredictionTest(self.partition, self.rng)
@@ -83,6 +80,7 @@ class PairSearch(ABC):
         """Note a node, and compare it with an earlier one that looks the same."""
         if not self.is_worth_reaching(node.depth):
             return
+        budget.spend(10 + len(self._features) + len(node.state) * bool(self.partition.derived))
         self._note_novelty(node)
         if len(self._met) > _MAX_ABSTRACT_STATES_REMEMBERED:
             self._met.clear()

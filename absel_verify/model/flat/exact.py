@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Self
 
-from absel_verify.core.budget import Budget, enclosing
+from absel_verify.core.budget import Budget
 from absel_verify.core.errors import Limit, TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.model.expressions.numbers import Number, Probability, Value
 from absel_verify.model.expressions.tree import ACTION, next_value, now
 from absel_verify.model.factored_mdp import END, REWARD, Abstraction, Model, State
+from absel_verify.model.graph.walks import breadth_first
 from absel_verify.model.inference.variable_elimination import Joint, Query, tuple_getter
 
 ENDED = -1
@@ -18,84 +20,92 @@ ENDED = -1
 Outcome = tuple[int, int, Probability]  # a reward's number, the next state or ENDED, and the chance
 Moves = dict[Value, list[Outcome]]  # by available action
 Vector = dict[int, Probability]  # weights by state
+Steps = Iterable[tuple[Value, Iterable[tuple[Hashable, State | None, Probability]]]]
 
 _MAX_CELLS_IN_ONE_STEP = 4_000_000
+_WORK_TO_MAKE_EXACT = 6
 
 
 class ExactMDP:
     """States and rewards are numbered as they are met.
 
-    `steps(state)` gives each available action with its outcomes: a reward, the next state or None
-    at the end, and the chance.
+    `steps(state)` gives each available action with its outcomes: a reward, the next state
+    or None at the end, and the chance. What was worked out is kept, but each `visit` counts its
+    work anew, so that how far it gets does not depend on who was there before.
     """
 
     def __init__(
         self,
         names: Sequence[str],
         start_distributions: Callable[[], Iterable[Joint]],
-        steps: Callable[
-            [State], Iterable[tuple[Value, Iterable[tuple[Hashable, State | None, Probability]]]]
-        ],
+        steps: Callable[[State], Steps],
     ) -> None:
         self.names = tuple(names)
         self.states: list[State] = []
         self.rewards: list[Value] = []
+        self.budget = Budget()  # of the step being worked out, for `steps` to count its work in
+        self.work_of_the_visit = 0.0
         self._start_distributions, self._steps = start_distributions, steps
         self._state_numbers: dict[State | None, int] = {None: ENDED}
         self._reward_ids: dict[Hashable, int] = {}
-        self._moves: dict[int, Moves] = {}
-        self._hopeless: TooLarge | None = None
-        self.budget = Budget()  # of the step being worked out, for `steps` to keep to
+        self._visited: dict[int, Moves] = {}
+        self._known: dict[int, tuple[Moves | TooLarge, float]] = {}
+
+    def visit(self) -> Self:
+        self._visited, self.work_of_the_visit = {}, 0
+        return self
 
     def starts(self) -> list[Vector]:
-        if self._hopeless:
-            raise self._hopeless
-        try:
-            return self._starts
-        except TooLarge as error:
-            self._hopeless = error if error.limit is Limit.SIZE else None
-            raise
+        if isinstance(self._starts, TooLarge):
+            raise self._starts
+        return self._starts
 
     @cached_property
-    def _starts(self) -> list[Vector]:
-        return [
-            {self.number(s): p for s, p in distribution.items()}
-            for distribution in self._start_distributions()
-        ]
+    def _starts(self) -> list[Vector] | TooLarge:
+        try:
+            distributions = list(self._start_distributions())
+        except TooLarge as error:
+            return _lasting(error)
+        return [{self.number(s): p for s, p in one.items()} for one in distributions]
 
     def moves(self, state: int, budget: Budget) -> Moves:
-        if (found := self._moves.get(state)) is None:
-            self.budget = budget
-            found, steps = {}, iter(self._steps(self.states[state]))
-            while step := self._next(steps):
-                found[step[0]] = step[1]
-                budget.spend(len(step[1]) + len(self.names))
-            self._moves[state] = found
-            if len(self._moves) % 512 == 0:
-                announce(f"enumerated {len(self._moves):,} of {len(self.states):,} states met")
+        if (visited := self._visited.get(state)) is not None:
+            return visited
+        if state in self._known:
+            budget.spend(self._known[state][1])
+        else:
+            before, self.budget = budget.work_spent, budget
+            self._known[state] = self._worked_out(state), budget.work_spent - before
+            if len(self._known) % 512 == 0:
+                announce(f"enumerated {len(self._known):,} of {len(self.states):,} states met")
+        found, work = self._known[state]
+        self.work_of_the_visit += work
+        if isinstance(found, TooLarge):
+            raise found
+        self._visited[state] = found
+        return found
+
+    def _worked_out(self, state: int) -> Moves | TooLarge:
+        found: Moves = {}
+        reward_id, number = self._reward_id, self.number
+        try:
+            for action, outcomes in self._steps(self.states[state]):
+                found[action] = [(reward_id(r), number(entered), p) for r, entered, p in outcomes]
+                self.budget.spend(4 + len(found[action]) * (1 + len(self.names) // 16))
+        except TooLarge as error:
+            return _lasting(error)
         return found
 
     def reachable(self, budget: Budget) -> Iterator[int]:
         """Every reachable state, the nearest to the start first."""
-        order = list(dict.fromkeys(state for start in self.starts() for state in start))
-        seen = {ENDED, *order}
-        for state in order:
-            yield state
-            for outcomes in self.moves(state, budget).values():
-                budget.spend(len(outcomes) // 8)
-                for _, following, _ in outcomes:
-                    if following not in seen:
-                        seen.add(following)
-                        order.append(following)
 
-    def _next(self, steps: Iterator[Value]) -> tuple[Value, list[Outcome]] | None:
-        try:
-            if (step := next(steps, None)) is None:
-                return None
-        except TooLarge as error:
-            self._hopeless = error if error.limit is Limit.SIZE else None
-            raise
-        return step[0], [(self._reward_id(s), self.number(state), p) for s, state, p in step[1]]
+        def successors(state: int) -> list[int]:
+            moves = self.moves(state, budget).values()
+            entered = [s for outcomes in moves for _, s, _ in outcomes if s != ENDED]
+            budget.spend(2 + len(entered) // 8)
+            return entered
+
+        return breadth_first((state for start in self.starts() for state in start), successors)
 
     def number(self, state: State | None) -> int:
         if (number := self._state_numbers.get(state)) is None:
@@ -108,6 +118,13 @@ class ExactMDP:
             number = self._reward_ids[reward] = len(self.rewards)
             self.rewards.append(reward)
         return number
+
+
+def _lasting(error: TooLarge) -> TooLarge:
+    """The error, to be remembered, if more work, time or memory would not help."""
+    if error.limit is not Limit.SIZE:
+        raise error
+    return error.with_traceback(None)
 
 
 class POMDP:
@@ -168,6 +185,7 @@ class ExactStep:
         """The reward, the next state or None at the end, and the chance."""
         if kernel := self._kernel:
             ends, exact = kernel.terminal, kernel.row(state[0], self._position[action])
+            budget.spend(_WORK_TO_MAKE_EXACT * len(exact))
             return [(reward, None if ends[s] else (s,), p) for reward, s, p in exact]
         distribution = self._query.distribution(*state, action, budget=budget).items()
         if not self._outputs:
@@ -183,9 +201,9 @@ def model_dynamics(model: Model, names: Sequence[str], *, outputs: bool = True) 
         if names and model.kernel:
             return [{(state,): p for state, p in model.kernel.exact_start().items()}]
         query = Query(model.start_network, [], list(map(now, names)), max_rows=max_rows(len(names)))
-        return [query.distribution(budget=enclosing())]
+        return [query.distribution()]
 
-    def steps(state: State) -> Iterator[tuple[Value, list[Value]]]:
+    def steps(state: State) -> Steps:
         for action in step.available_actions(state):
             yield action, step.outcomes(state, action, dynamics.budget)
 

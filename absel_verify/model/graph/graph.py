@@ -13,10 +13,8 @@ from absel_verify.model.expressions.rule import topological_order
 from absel_verify.model.expressions.tree import TRUE, Kind, Var, next_value, now
 from absel_verify.model.factored_mdp import END, REWARD, Model
 from absel_verify.model.graph.pruning import simplified
-from absel_verify.model.graph.walks import reachable_from
+from absel_verify.model.graph.walks import breadth_first
 from absel_verify.model.inference.variable_elimination import Query
-
-_SHARE_TO_PRUNE = 0.3
 
 
 class DependencyGraph:
@@ -24,7 +22,7 @@ class DependencyGraph:
 
     def __init__(self, original: Model) -> None:
         self.original = original
-        self.model = simplified(original, enclosing().part(share=_SHARE_TO_PRUNE))
+        self.model = simplified(original, enclosing())
         self._cones: dict[frozenset[str], tuple[str, ...]] = {}
         self._starts_as_it_goes_on: dict[str, bool] = {}
 
@@ -64,7 +62,7 @@ class DependencyGraph:
             followed.add(reads)
             return reads
 
-        found = reachable_from(variables, parents)
+        found = breadth_first(variables, parents)
         return self.ordered(var.name for var in found if var.kind == Kind.NOW)
 
     def bits(self, names: tuple[str, ...]) -> float:

@@ -5,13 +5,12 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 from absel_verify.core.budget import Budget
-from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.core.errors import InputError, Limit, TooLarge
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.evaluation import distribution
 from absel_verify.model.expressions.numbers import Distribution, Value
@@ -24,7 +23,7 @@ _MAX_INLINED_SIZE, _MAX_INLINED_DEPTH = 5_000, 30
 _MAX_COMBINATIONS = 4_096
 _ALWAYS_AFFORDABLE = 16
 _TOTAL_EFFORT = 1_500_000  # parts of expressions evaluated
-_SECONDS_FOR_FREE = 0.5  # so that an ordinary model has the same graph under any budget
+_EFFORT_NEVER_CUT = 500_000  # so that an ordinary model has the same graph under any timeout
 _MAX_PARENTS = 16
 
 Axes = tuple[tuple[Value, ...], ...]
@@ -34,7 +33,10 @@ _IDLE: WeakKeyDictionary[Expr, dict[Axes, tuple[list[int], int]]] = WeakKeyDicti
 
 
 def simplified(model: Model, budget: Budget) -> Model:
-    """Once `budget` has run out, the rules that are left keep all their arcs."""
+    """It has a fixed effort of its own, so that the graph does not depend on what else is asked.
+
+    Past the deadline of `budget`, the rules that are left keep all their arcs.
+    """
     simplifier = _Simplifier(model, budget)
     kept_locals = {}
     for var in topological_order(model.step_network, map(local, model.locals)):
@@ -83,7 +85,6 @@ def _is_scaled(expr: Expr) -> bool:
 class _Simplifier:
     def __init__(self, model: Model, budget: Budget) -> None:
         self.model, self._budget = model, budget
-        self._free_until = time.process_time() + _SECONDS_FOR_FREE
         self.inlined: dict[Var, Expr] = {}
         self._substituted: dict[Expr, Expr] = {}
         self._pruned: dict[Expr, Expr] = {}
@@ -96,7 +97,12 @@ class _Simplifier:
         return rule.rewritten(self._pruned[expr])
 
     def _is_out_of_time(self) -> bool:
-        return not self._budget.seconds_left and time.process_time() > self._free_until
+        try:
+            if _TOTAL_EFFORT - self._effort >= _EFFORT_NEVER_CUT:
+                self._budget.spend()
+        except TooLarge as error:
+            return error.limit is not Limit.WORK
+        return False
 
     def _without_idle_parents(self, expr: Expr) -> Expr:
         """An arc is pruned only if the whole table shows that it changes nothing."""
@@ -110,9 +116,7 @@ class _Simplifier:
         if not 0 < size <= (_MAX_COMBINATIONS if self._effort > 0 else _ALWAYS_AFFORDABLE):
             return expr
         known = _IDLE.setdefault(expr, {})
-        idle, effort = known.get(axes) or self._idle_parents(expr, parents, axes)
-        if not self._is_out_of_time():
-            known[axes] = idle, effort
+        idle, effort = known[axes] = known.get(axes) or self._idle_parents(expr, parents, axes)
         self._effort -= effort
         return substitute(expr, {parents[k]: Const(axes[k][0]) for k in idle}) if idle else expr
 
@@ -133,11 +137,7 @@ class _Simplifier:
             for values in itertools.product(*axes[:k], axes[k][:1], *axes[k + 1 :]):
                 first = distribution_at(values)
                 others = ((*values[:k], other, *values[k + 1 :]) for other in axes[k][1:])
-                if (
-                    first is None
-                    or self._is_out_of_time()
-                    or any(distribution_at(other) != first for other in others)
-                ):
+                if first is None or any(distribution_at(other) != first for other in others):
                     return False
             return True
 

@@ -10,7 +10,7 @@ from functools import cache
 from absel_verify.model.expressions.tree import ACTION, FALSE, TRUE, Kind, Var, next_value, now
 from absel_verify.model.factored_mdp import END, REWARD
 from absel_verify.model.graph.graph import DependencyGraph
-from absel_verify.model.graph.walks import reachable_from
+from absel_verify.model.graph.walks import breadth_first
 
 
 class Role(StrEnum):
@@ -50,7 +50,7 @@ class NetworkNode:
 
 def through_locals(structure: DependencyGraph, reads: frozenset[Var]) -> frozenset[Var]:
     network = structure.model.step_network
-    found = reachable_from(reads, lambda v: network[v].expr.reads if v.kind == Kind.LOCAL else ())
+    found = breadth_first(reads, lambda v: network[v].expr.reads if v.kind == Kind.LOCAL else ())
     return frozenset(var for var in found if var.kind != Kind.LOCAL)
 
 

@@ -6,24 +6,24 @@ NetworkX has both, but importing it takes longer than most verdicts do (`benchma
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 Node = TypeVar("Node", bound=Hashable)
 
 
-def reachable_from(
+def breadth_first(
     sources: Iterable[Node], neighbours: Callable[[Node], Iterable[Node]]
-) -> list[Node]:
-    """`sources` and all that they lead to, breadth first."""
+) -> Iterator[Node]:
+    """`sources` and all that they lead to. A node is given before its neighbours are asked for."""
     found = list(dict.fromkeys(sources))
     seen = set(found)
     for node in found:
+        yield node
         for other in neighbours(node):
             if other not in seen:
                 seen.add(other)
                 found.append(other)
-    return found
 
 
 def connected_components(
@@ -38,6 +38,6 @@ def connected_components(
     placed: set[Node] = set()
     for member in members:
         if member not in placed:
-            components.append(reachable_from([member], neighbours.__getitem__))
+            components.append(list(breadth_first([member], neighbours.__getitem__)))
             placed.update(components[-1])
     return components

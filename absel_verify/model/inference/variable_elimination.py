@@ -22,7 +22,8 @@ Joint = dict[Row, Probability]
 
 _MAX_REMEMBERED = 200_000
 _WIDE_ROW = 64
-_CELLS_WORTH_A_LOOK_AT_THE_CLOCK = 2_000
+_WORK_TO_PLAN_A_STAGE, _WORK_TO_EVALUATE = 40, 12
+_WORK_WORTH_REPORTING = 1_000
 
 
 def tuple_getter(positions: Sequence[Any]) -> Callable[[Any], Row]:
@@ -118,42 +119,36 @@ class Query:
             for position in reversed(spent):
                 del columns[position]
         self.wanted_columns = positions(wanted)
-        self._plan = [
-            (tuple_getter(s.parent_columns), s.narrowing(), s.remembered, s.outcomes)
-            for s in self.stages
-        ]
+        self._plan = [(s, tuple_getter(s.parent_columns), s.narrowing()) for s in self.stages]
         self._arranged = tuple_getter(self.wanted_columns)
         self._max_rows = max_rows
+        self.work_to_plan = _WORK_TO_PLAN_A_STAGE * (len(order) + 1)
 
-    def distribution(
-        self,
-        *values: Value,
-        checkpoint: Callable[[int], None] | None = None,
-        budget: Budget | None = None,
-    ) -> Joint:
-        """`checkpoint` is told the rows after each variable, and may raise to stop the work.
-
-        Of `budget`, only the time and the memory count.
-        """
+    def distribution(self, *values: Value, budget: Budget | None = None) -> Joint:
+        """The work that is counted does not depend on what earlier calls have left remembered."""
         rows: Joint = {values: ONE}
-        for parents_of, surviving, remembered, outcomes in self._plan:
+        work = 3.0
+        for stage, parents_of, surviving in self._plan:
             following: Joint = {}
+            remembered = stage.remembered
             for row, weight in rows.items():
                 parents = parents_of(row)
                 if (found := remembered.get(parents)) is None:
-                    found = outcomes(parents)
+                    found = stage.outcomes(parents)
                 for drawn, chance in found:
                     key = surviving(row + drawn)
                     share = weight if chance is ONE else weight * chance
                     following[key] = following[key] + share if key in following else share
                 if len(following) > self._max_rows:
                     raise TooLarge(f"one step has over {self._max_rows:,} outcomes")
+            work += 1 + (len(rows) + len(following)) * (0.5 + stage.width / 64)
+            if not values:  # nothing was given, so this is the one call that evaluates the rules
+                work += len(remembered) * (_WORK_TO_EVALUATE + stage.rule.expr.size // 2)
+            if budget and work > _WORK_WORTH_REPORTING:
+                budget.spend(work)
+                work = 0
             rows = following
-            if checkpoint:
-                checkpoint(len(rows))
-            elif budget and len(rows) * len(self._plan) > _CELLS_WORTH_A_LOOK_AT_THE_CLOCK:
-                budget.spend()
-        if not self._plan:
-            return {self._arranged(values): ONE}
+        if budget:
+            budget.spend(work)
         arranged = self._arranged
         return {arranged(row): weight for row, weight in rows.items()}

@@ -23,7 +23,7 @@ from absel_verify.model.spec.selection import Selection
 from absel_verify.paper.theory import hypotheses as h
 from absel_verify.paper.theory.definition_9 import SpanningPredictions
 
-_WORK_TO_ENUMERATE = 600_000
+_WORK_TO_ENUMERATE = 3_000_000
 
 
 class Coverage:
@@ -68,7 +68,7 @@ class Coverage:
 
     def _ground(self, reads: Iterable[str], decider: Decider | None = None) -> ReachableStates:
         decider = decider or self.assessor.decider
-        decider.keep_to(self.budget)
+        decider.count_a_walk(self.budget)
         dynamics = decider.dynamics(decider.structure.cone_of_influence(reads))
         budget = self.budget.part(share=0.2, work=_WORK_TO_ENUMERATE)
         return ReachableStates(decider.structure.model, budget, dynamics)
@@ -82,7 +82,7 @@ class Coverage:
             Verdict.UNKNOWN: f"The model is too large to decide directly whether {subject}.",
         }[verdict]
         try:
-            self.assessor.decider.keep_to(self.budget)
+            self.assessor.decider.count_a_walk(self.budget)
             fault = h.first(hypothesis() for hypothesis in hypotheses)
         except TooLarge as error:
             self.unsettled.append(name)

@@ -53,7 +53,7 @@ class SpanningPredictions:
 
         table: dict[State | None, dict[Hashable, Probability]] = {}
         for label, distribution in self._rows:
-            self._ground.budget.spend()
+            self._ground.budget.spend(5 + 3 * len(distribution or ()))
             coarse: dict[Hashable, Probability] = defaultdict(lambda: ZERO)
             for (action, reward_id, entered), chance in (distribution or {}).items():
                 coarse[action, reward_id, part(entered)] += chance

@@ -16,7 +16,7 @@ from absel_verify.model.selection_task import CHOOSING, TASK_ABSTRACTION, switch
 from absel_verify.paper.theory.applicability import Coverage
 from absel_verify.paper.theory.hypotheses import blind_switch
 
-_WORK_TO_SOLVE = 2_000_000
+_WORK_TO_SOLVE = 10_000_000
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from absel_verify.core.argument_types import AbstractionsLike, ModelLike
-from absel_verify.core.budget import Budget, budgeted, limited
-from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.budget import budgeted, enclosing, limited
+from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError
 from absel_verify.core.results import Check, UntypedResult
 from absel_verify.formats.sources import load
@@ -48,7 +48,8 @@ def theorems(
     candidates: AbstractionsLike | None = None,
     examples: int = DEFAULT_EXAMPLES,
     workers: int | None = 1,
-    timeout: float = DEFAULT_SECONDS,
+    effort: float | None = None,
+    timeout: float | None = None,
     memory: float = DEFAULT_MEGABYTES,
     seed: int = 0,
 ) -> TheoremsResult:
@@ -60,7 +61,8 @@ def theorems(
         candidates: Abstractions, in place of those of the model's selection set-up.
         examples: How many generated cases have to meet each theorem's hypotheses.
         workers: How many processes test the generated cases; None for one a core.
-        timeout: Seconds for a model. What is not settled by then is marked so.
+        effort: Scales the work on a model. What it does not settle is marked so.
+        timeout: Seconds after which the run on a model is cut short.
         memory: Megabytes, likewise.
         seed: For the generated cases and the search for witnesses.
 
@@ -78,9 +80,9 @@ def theorems(
         if candidates:
             raise InputError("candidates belong to a model", "Name one.")
         # A budget that ran out would leave components unclassified, and so fail true statements.
-        with limited(math.inf, math.inf):
+        with limited(math.inf, effort=math.inf):
             return _on_generated_models(examples, workers, seed)
-    model, budget = load(model), Budget(timeout, memory)
+    model, budget = load(model), enclosing()
     coverage = Coverage(model, selection_of(model, candidates or None), seed, budget)
     checks = coverage.checks()
     return TheoremsResult(
