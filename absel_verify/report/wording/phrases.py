@@ -5,6 +5,7 @@ from __future__ import annotations
 from decimal import Decimal
 
 from absel_verify.core.results import Document, magnitude
+from absel_verify.model.factored_mdp import ModelSummary
 from absel_verify.report.page import Block, Paragraph
 
 CRITERIA = {
@@ -57,6 +58,18 @@ def loss(amount: float | None, optimum: float | None, at_most: bool = False) -> 
 
 def max_loss(limit: Document) -> str:
     return f"{limit['amount']:g}{'%' if limit['percent'] else ''}"
+
+
+def model_paragraphs(model: ModelSummary, optimum: str = "") -> list[Block]:
+    """What the model is, a sentence on its `optimum`, and what was rounded or estimated."""
+    sizes = f"{count(model.components, 'component')}, {count(model.actions, 'action')}"
+    lines = [f"{sizes}, {model.states} states. {optimum}".rstrip(), *model.notes]
+    if model.estimated:
+        lines.append(
+            f"This model is estimated ({model.estimated}). "
+            "Results hold for the estimate, not necessarily for the system behind it."
+        )
+    return list(map(Paragraph, lines))
 
 
 def model_blocks(document: Document) -> list[Block]:
