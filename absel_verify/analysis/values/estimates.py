@@ -18,17 +18,19 @@ from threadpoolctl import threadpool_limits
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.core.progress import announce
+from absel_verify.model.expressions.tree import ACTION
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, Model
 from absel_verify.model.flat.sparse import Array
 from absel_verify.model.spec.abstractions import keeping
 from absel_verify.simulation.compiled import CompiledSampler
-from absel_verify.solvers.sampled.actions import with_distinct_actions
+from absel_verify.solvers.ranges import Range
 from absel_verify.solvers.sampled.episodes import (
     AVERAGE_STEPS,
-    EndlessEpisodes,
+    RunsTooShort,
     Scorer,
     play,
     returns,
+    with_distinct_actions,
 )
 from absel_verify.solvers.sampled.policy_iteration import PolicyIteration
 from absel_verify.solvers.sampled.results import Interval, OptimalEstimate, ValueEstimate
@@ -48,6 +50,10 @@ _CLEAR_GAIN = 0.1
 class Estimates(NamedTuple):
     optimal: OptimalEstimate | None
     abstractions: list[ValueEstimate | None]
+    obstacle: str = ""  # why one is missing
+
+    def __iter__(self):  # type: ignore[no-untyped-def]  # until approximations.py has gone
+        return iter(self[:2])
 
 
 def estimate_values(
@@ -57,25 +63,33 @@ def estimate_values(
     *,
     seed: int = 0,
     effort: float = 1.0,
+    ceiling: float = math.inf,
 ) -> Estimates:
     """An estimate for the optimum and each abstraction; None for what the budget does not allow.
 
     The search runs for rounds in proportion to `effort`, or fewer if the budget is short.
+    `ceiling` is one on the optimum.
     """
-    size, found = len(model.components), Estimates(None, [None] * len(abstractions))
-    most = max(effort, 1) * _MOST_COMPONENTS_TIMES_ACTIONS
+    optimal, obstacle = None, ""
+    found: list[ValueEstimate | None] = [None] * len(abstractions)
+    size, most = len(model.components), max(effort, 1) * _MOST_COMPONENTS_TIMES_ACTIONS
     if size > _MOST_COMPONENTS or size * len(model.actions) > most:
-        return found
-    # The matrices are small: more threads gain little, and are ten times slower on busy cores.
-    with contextlib.suppress(TooLarge), threadpool_limits(1, "blas"):
-        effort = min(max(effort, _LEAST_EFFORT), _MOST_EFFORT)
-        estimator = _Estimator(*with_distinct_actions(model, budget), seed, effort)
-        share = 0.4 + 0.4 / (1 + len(abstractions))
-        found = found._replace(optimal=estimator.optimum(budget, share))
-        for k, abstraction in enumerate(abstractions):
-            announce(f"estimating the value of {abstraction.name}")
-            found.abstractions[k] = estimator.of(abstraction, budget, 1 / (len(abstractions) - k))
-    return found
+        return Estimates(None, found, "it has too many components and actions to simulate")
+    effort = min(max(effort, _LEAST_EFFORT), _MOST_EFFORT)
+    try:
+        # The matrices are small: more threads gain little, and are ten times slower on busy cores.
+        with threadpool_limits(1, "blas"):
+            estimator = _Estimator(*with_distinct_actions(model, budget), seed, effort)
+            optimal = estimator.optimum(budget, 0.4 + 0.4 / (1 + len(abstractions)))
+            for k, abstraction in enumerate(abstractions):
+                announce(f"estimating the value of {abstraction.name}")
+                try:
+                    found[k] = estimator.of(abstraction, ceiling, budget, 1 / (len(found) - k))
+                except RunsTooShort as error:
+                    obstacle = error.cause
+    except TooLarge as error:
+        obstacle = error.cause
+    return Estimates(optimal, found, obstacle)
 
 
 class _Estimator:
@@ -87,7 +101,9 @@ class _Estimator:
         self.model, self.sampler, self.effort = model, CompiledSampler(model), effort
         search_seed, self.seed = np.random.SeedSequence(seed).generate_state(2).tolist()
         self.search = PolicyIteration(self.sampler, search_seed)
-        steps = AVERAGE_STEPS if model.criterion == CriterionKind.AVERAGE else self.search.length
+        steps = (
+            2 * AVERAGE_STEPS if model.criterion == CriterionKind.AVERAGE else self.search.length
+        )
         draws = (model.horizon or steps) * (self.sampler.step_draws + len(model.actions) / 10)
         self.episodes = int(np.clip(_DRAWS_A_POLICY / draws, _FEWEST_EPISODES, _MOST_EPISODES))
 
@@ -118,17 +134,19 @@ class _Estimator:
             beats_random_play=self.beats_random_play,
         )
 
-    def of(self, abstraction: Abstraction, budget: Budget, share: float) -> ValueEstimate | None:
-        earned = self.best
-        if not abstraction.kept_components.issuperset(self.model.components):
-            budget.spend()
-            try:
-                earned = self._returns(self._policy(abstraction, budget, share), budget)
-            except EndlessEpisodes:
-                return None
+    def of(
+        self, abstraction: Abstraction, ceiling: float, budget: Budget, share: float
+    ) -> ValueEstimate:
+        earned, kept = self.best, abstraction.kept_components
+        if not kept.issuperset(self.model.components):
+            earned = self._returns(self._policy(abstraction, budget, share), budget)
+        # The policy is shown the available actions. If that tells it more, its value is no floor.
+        is_aided = any(var.name not in kept for var in self.model.available.expr.reads - {ACTION})
+        value = _interval(earned)
         return ValueEstimate(
-            value=_interval(earned),
-            loss=_interval(self.best - earned),
+            value=value,
+            loss=Range(0.0, math.inf if is_aided else max(ceiling - value[0], 0.0)).ends,
+            search_loss=_interval(self.best - earned),
             confidence=CONFIDENCE,
             episodes=self.episodes,
             beats_random_play=self.beats_random_play,
@@ -142,8 +160,8 @@ class _Estimator:
         return returns(self.sampler, policy, self.episodes, self.seed, budget)
 
     def _blind(self, policy: Scorer, budget: Budget) -> Array | None:
-        """None if its episodes do not end."""
-        with contextlib.suppress(EndlessEpisodes):
+        """None if its runs are too short."""
+        with contextlib.suppress(RunsTooShort):
             return self._returns(policy, budget)
         return None
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from absel_verify.solvers.ranges import Ends
+
 Interval = tuple[float, float]
 
 
@@ -24,13 +26,16 @@ class OptimalEstimate:
 
 @dataclass(frozen=True)
 class ValueEstimate:
-    """What the policy found for an abstraction earns, and how much less than when seeing all.
+    """What the policy found for an abstraction earns, and what follows for the loss.
 
-    Unless the search `beats_random_play` when it sees all, a small loss means nothing.
+    `loss` covers what the best policy loses, so it runs from 0 to the optimum's ceiling less
+    `value`. `search_loss` covers the gap between the two policies that were found, and means
+    nothing unless the search `beats_random_play`. Older results have that gap as their `loss`.
     """
 
     value: Interval
-    loss: Interval
+    loss: Ends
     confidence: float
     episodes: int
     beats_random_play: bool
+    search_loss: Interval | None = None
