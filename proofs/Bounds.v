@@ -224,20 +224,18 @@ Proof.
   rewrite <- (Qcplus_0_r (entry _ _)), <- Hzero. apply Hall; auto.
 Qed.
 
-Context {Y : Type} (view : X -> Y) (view' : X' -> Y).
-Hypothesis Hview : forall x, view x = view' (part x).
+Context {Y : Type} (view' : X' -> Y).
 
 Definition check_floor (policy : nat -> Y -> law A) margin layers patience low :=
   check_bound (- (1)) (fun t x => [policy t (view' x)]) margin
     (map (fun pairs => indexed (map (fun e => (fst e, - snd e)) pairs)) layers) patience (- low).
 
-Theorem check_floor_sound policy margin layers patience low :
-  check_floor policy margin layers patience low = true ->
-  earns_at_least M discount horizon (memoryless view horizon policy) low.
+Theorem check_floor_sound pi policy margin layers patience low :
+  (forall past x, pi past x = policy (clock horizon (length past)) (view' (part x))) ->
+  check_floor policy margin layers patience low = true -> earns_at_least M discount horizon pi low.
 Proof.
-  intros Hcheck%check_bound_ladder. revert Hcheck. apply in_the_end_weaken.
+  intros Hpi Hcheck%check_bound_ladder. revert Hcheck. apply in_the_end_weaken.
   intros n (V & extra & [[Hfirst Hzero] Hrungs Hextra Hbottom]).
-  set (pi := memoryless view horizon policy).
   assert (Hall : forall k past x, (length past + k = n)%nat ->
     inside (V (length past)) (part x) = true -> legal M pi k past x /\
     - (1) * earned M discount pi k past x
@@ -246,7 +244,7 @@ Proof.
     { split; [easy|]. replace n with t in * by lia. now apply (Hbottom (part x)). }
     edestruct (choice_sound (- (1)) margin Hvalid Hproject Hdiscount (V (S t)) x)
       as (Hlaw & Hinside & Hbackup).
-    { apply (Hrungs t _ _ (pi past x) ltac:(lia) Hx). left. now rewrite <- Hview. }
+    { apply (Hrungs t _ _ (pi past x) ltac:(lia) Hx). left. now rewrite Hpi. }
     assert (Hlater := fun a r x' Ha Hx' =>
       IH ((x, a, r) :: past) x' ltac:(cbn [length]; lia) (proj2 (Hinside a Ha) r x' Hx')).
     split.
@@ -262,23 +260,28 @@ Proof.
 Qed.
 End Bounds.
 
-Definition check_share (low high share : Qc) :=
-  at_least share 0 &&
-  (at_least low 0 && at_least 1 share && at_least (share * high) (high - low)
-   || at_least 0 high && at_least (share * - high) (high - low)).
+Definition check_loss (low high : Qc) (most : limit) :=
+  match most with
+  | Amount q => at_least q (high - low)
+  | Share q => at_least q 0 &&
+      (at_least low 0 && at_least (q * high) (high - low)
+       || at_least 0 high && at_least (q * - high) (high - low))
+  end.
 
-Theorem check_share_sound {X A} `{Key A} (M : mdp X A) discount horizon pi low high share :
-  optimum_at_most M discount horizon high -> earns_at_least M discount horizon pi low ->
-  check_share low high share = true -> loses_at_most M discount horizon pi share.
+Theorem check_loss_sound {X A Y} `{Key A} (M : mdp X A) discount horizon (view : X -> Y) policy
+    low high most :
+  optimum_at_most M discount horizon high ->
+  earns_at_least M discount horizon (memoryless view horizon policy) low ->
+  check_loss low high most = true -> loses_at_most M discount horizon view most.
 Proof.
-  intros Hhigh Hlow [Hshare%at_least_sound Hcases]%andb_prop.
-  assert (Hgap : forall best own, best <= high -> low <= own ->
-    best - own <= share * magnitude best).
-  { clear Hhigh Hlow. intros best own Hbest Hown. unfold magnitude.
-    apply orb_prop in Hcases as
-      [[[?%at_least_sound ?%at_least_sound]%andb_prop ?%at_least_sound]%andb_prop
-      |[?%at_least_sound ?%at_least_sound]%andb_prop];
-      destruct (Qclt_le_dec best 0); as_rationals; nra. }
+  intros Hhigh Hlow Hcheck. exists policy. cbv zeta.
+  assert (Hgap : forall best own, best <= high -> low <= own -> best - own <= allowed most best).
+  { clear Hhigh Hlow. intros best own Hbest Hown. destruct most as [q|q]; cbn [allowed].
+    { apply at_least_sound in Hcheck. as_rationals. lra. }
+    apply andb_prop in Hcheck as [Hq%at_least_sound Hcases%orb_prop]. unfold magnitude.
+    destruct Hcases as [Hcase|Hcase];
+      apply andb_prop in Hcase as [?%at_least_sound ?%at_least_sound];
+      destruct (Qclt_le_dec best 0), (Qclt_le_dec q 1); as_rationals; nra. }
   destruct horizon as [n|].
   - destruct Hlow. split; auto.
   - destruct Hhigh as [first Hhigh], Hlow as [second Hlow]. exists (first + second)%nat.
@@ -306,16 +309,19 @@ Proof.
   exact (check_ceiling_sound _ _ _ _ _ (meaning_valid m) Hclosed Hdiscount _ _ _ _ Hcheck).
 Qed.
 
-Theorem sliced_floor_sound m live shown discount horizon policy margin layers patience low :
-  check_slice m live shown && is_discount discount
-  && check_floor (sliced m live) discount horizon (sliced_view live shown)
+(** The policy reads the entries of the abstraction at which [mask] is true. *)
+Theorem sliced_floor_sound m live shown mask discount horizon policy margin layers patience low :
+  check_slice m live (masked mask shown) && is_discount discount
+  && check_floor (sliced m live) discount horizon (sliced_view live (masked mask shown))
        policy margin layers patience low = true ->
-  earns_at_least (meaning m) discount horizon (memoryless (view_of shown) horizon policy) low.
+  earns_at_least (meaning m) discount horizon
+    (memoryless (view_of shown) horizon (fun t y => policy t (masked mask y))) low.
 Proof.
   intros [[[Hclosed%slice_projects Hshown]%andb_prop Hdiscount%is_discount_sound]%andb_prop
     Hcheck]%andb_prop.
-  exact (check_floor_sound _ _ _ _ _ (meaning_valid m) Hclosed Hdiscount _ _
-           (fun x => sliced_view_sound _ _ x Hshown) _ _ _ _ _ Hcheck).
+  refine (check_floor_sound _ _ _ _ _ (meaning_valid m) Hclosed Hdiscount _ _ _ _ _ _ _ _ Hcheck).
+  intros past x. rewrite <- (sliced_view_sound _ _ x Hshown). unfold memoryless, view_of.
+  now rewrite masked_map.
 Qed.
 
 (** On a model that is taken as it is, such as one given by tables. *)
@@ -336,7 +342,7 @@ Theorem whole_floor_sound discount horizon policy margin layers patience low :
   earns_at_least M discount horizon (memoryless view horizon policy) low.
 Proof.
   intros [Hdiscount%is_discount_sound Hcheck]%andb_prop.
-  exact (check_floor_sound _ _ _ _ _ Hvalid (projects_itself M) Hdiscount view view
-           (fun _ => eq_refl) _ _ _ _ _ Hcheck).
+  exact (check_floor_sound _ _ _ _ _ Hvalid (projects_itself M) Hdiscount view _ _ _ _ _ _
+           (fun _ _ => eq_refl) Hcheck).
 Qed.
 End Whole.

@@ -45,14 +45,21 @@ Definition earns_at_least horizon pi low :=
 
 Definition magnitude (q : Qc) := if Qclt_le_dec q 0 then - q else q.
 
-(** No agent beats [pi] by more than this share of what that agent earns. *)
-Definition loses_at_most horizon pi share :=
-  in_the_end horizon (fun n => lawful pi n /\ forall rival, lawful rival n ->
-    return_of rival n - return_of pi n <= share * magnitude (return_of rival n)).
-
 Definition clock (horizon : option nat) (t : nat) := match horizon with Some _ => t | None => O end.
 
 (** The agent that reads only the abstract state and, under a horizon, the time. *)
 Definition memoryless {Y} (view : X -> Y) horizon (policy : nat -> Y -> law A) : agent :=
   fun past x => policy (clock horizon (length past)) (view x).
+
+(** A limit on a loss: an amount, or a share of the size of what the better agent earns. *)
+Inductive limit := Amount (q : Qc) | Share (q : Qc).
+
+Definition allowed (most : limit) (best : Qc) :=
+  match most with Amount q => q | Share q => q * magnitude best end.
+
+(** Some policy that reads only the abstract state is beaten by no agent by more than the limit. *)
+Definition loses_at_most {Y} horizon (view : X -> Y) (most : limit) := exists policy,
+  let pi := memoryless view horizon policy in
+  in_the_end horizon (fun n => lawful pi n /\ forall rival, lawful rival n ->
+    return_of rival n - return_of pi n <= allowed most (return_of rival n)).
 End Returns.

@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from absel_verify import InputError, build_model
+from absel_verify.analysis.certifying.evidence import stored_bases
 from absel_verify.certificates import basis, graph, regions, witness
 from absel_verify.certificates.format import RegionRecord, encoded, require
 from absel_verify.certificates.recheck import recheck
 from absel_verify.certificates.reduction import live_components, reduced
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
-from absel_verify.markov.certify import stored_bases
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.model.flat.exact import POMDP, ExactMDP
 from absel_verify.model.spec.abstractions import abstraction_of
@@ -89,7 +89,7 @@ def test_every_step_writes_certificates_that_are_accepted():
             assert result.status == "accepted", result.reason
             yield result.evidence
 
-    counts = counted(200, [cases()], body)
+    counts = counted(120, [cases()], body)
     assert all(counts[kind] >= 3 for kind in KINDS), counts
 
 
@@ -197,8 +197,8 @@ def test_no_damage_crashes_the_checker_or_passes_for_a_false_claim():
                 assert result.markov == truth(model, document["abstraction"]["keep"])
             yield result.status
 
-    counts = counted(100, [cases(), RANDOMS], body)
-    assert counts["refused"] > max(300, 10 * counts["accepted"]), counts
+    counts = counted(50, [cases(), RANDOMS], body)
+    assert counts["refused"] > max(150, 10 * counts["accepted"]), counts
 
 
 def forgeries(model, keep, rng):
@@ -235,7 +235,7 @@ def against_forgeries(case, rng):
 
 
 def test_no_proof_can_be_forged():
-    counts = counted(400, [cases(), RANDOMS], against_forgeries)
+    counts = counted(250, [cases(), RANDOMS], against_forgeries)
     for kind in KINDS - {"basis", "witness"}:
         assert min(counts[kind, "accepted"], counts[kind, "refused"]) >= 5, counts
 

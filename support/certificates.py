@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 
 from absel_verify import build_model, load
+from absel_verify.analysis.certifying.writing import Certifier
 from absel_verify.analysis.values.found_policy import FoundPolicy
 from absel_verify.certificates.abstractions import abstraction_record
 from absel_verify.certificates.coq.running import run_coq
 from absel_verify.certificates.format import encoded
 from absel_verify.core.budget import Budget
-from absel_verify.markov.certify import Certifier
 from absel_verify.markov.procedure import Decider, Decision
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.model.spec.candidates import read_candidates
@@ -81,7 +81,9 @@ def with_values(model, keep, rows):
     return json.loads(json.dumps(certifier.certificate(decision, bounds)))
 
 
-_PROOF = re.compile(r"Theorem (\w+) (.*?)\nProof\. (.*?) vm_cast_no_check .*?Qed\.", re.DOTALL)
+_PROOF = re.compile(
+    r"Theorem (\w+) ((?:(?!\nProof).)*)\nProof\. (refine .*?) vm_cast_no_check .*?Qed\.", re.DOTALL
+)
 _ASK = 'match goal with |- ?b = true => let r := eval vm_compute in b in idtac "{} \\1" r end.'
 
 

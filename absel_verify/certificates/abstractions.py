@@ -1,8 +1,14 @@
-"""The abstraction that a certificate is about: writing it, and reading it for a model."""
+"""The abstraction that a certificate is about: writing it, and reading it for a model.
+
+A label of an entry is either read by the model's own reader, or spelled out by the certificate.
+What is spelled out may never have a label that means something else to the model.
+"""
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 from absel_verify.certificates.format import (
     AbstractionRecord,
@@ -15,16 +21,18 @@ from absel_verify.certificates.format import (
     require,
     value_json,
 )
+from absel_verify.core.argument_types import AbstractionLike
 from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
-from absel_verify.model.expressions.memory import Memories, Memory
+from absel_verify.model.expressions.memory import HIDDEN, Memories, Memory, unguarded
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import ACTION, Const, Expr, Var, make, now
 from absel_verify.model.factored_mdp import REWARD, Abstraction, Model, keeping
-from absel_verify.model.spec.abstractions import abstraction_of
+from absel_verify.model.spec.abstractions import abstraction_of, scope_of
 
 _OPERATORS = {op.name: op for op in vars(ops).values() if isinstance(op, ops.Operator)}
 _OF_THE_STEP = {"action": ACTION, "reward": REWARD}
+_NOT_THE_MODELS = " (not the model's)"
 
 
 def abstraction_record(model: Model, abstraction: Abstraction) -> AbstractionRecord:
@@ -41,13 +49,20 @@ def abstraction_record(model: Model, abstraction: Abstraction) -> AbstractionRec
     spelled_out = {k: r.expr for k, r in abstraction.entries.items() if not reads_back(k, r)}
     memory = Memories(abstraction.memory).behind(spelled_out.values())
     return AbstractionRecord(
-        name=abstraction.name + " (not the model's)" * is_misnamed(model, abstraction),
+        name=abstraction.name + _NOT_THE_MODELS * is_misnamed(model, abstraction),
         keep=list(abstraction.entries),
         expressions={label: _expr_json(expr) for label, expr in spelled_out.items()},
         memory={
             k: MemoryRecord(_expr_json(m.source), m.subject, m.steps) for k, m in memory.items()
         },
     )
+
+
+def relabelled(model: Model, abstraction: Abstraction) -> Abstraction:
+    """`abstraction` with labels that a certificate may use: a function can have any name."""
+    taken = {k for k in abstraction.keep if _honest_label(model, abstraction, k) is None}
+    entries = {k + _NOT_THE_MODELS * (k in taken): v for k, v in abstraction.entries.items()}
+    return replace(abstraction, entries=entries)
 
 
 def read_abstraction(model: Model, record: AbstractionRecord) -> Abstraction:
@@ -58,7 +73,7 @@ def read_abstraction(model: Model, record: AbstractionRecord) -> Abstraction:
         source = _read_expr(one.source)
         earlier = {*map(now, [*model.components, *memory]), *_OF_THE_STEP.values()}
         is_memory = source.reads <= earlier and not source.random and now(name) not in earlier
-        require(is_memory, f"{name} is no memory of this model")
+        require(is_memory and name.startswith("prev("), f"{name} is no memory of this model")
         memory[name] = Memory(source, one.subject, one.steps)
     entries = {}
     for label in labels:
@@ -76,16 +91,95 @@ def read_abstraction(model: Model, record: AbstractionRecord) -> Abstraction:
     return Abstraction(record.name, entries, memory)
 
 
+def reported_labels(
+    model: Model, abstraction: Abstraction, record: AbstractionRecord
+) -> dict[str, str]:
+    """For each of `abstraction.keep`, a label that cannot mislead. Refuses a redefined name."""
+    labels = {label: label for label in abstraction.keep}
+    for label in filter(record.expressions.__contains__, abstraction.keep):
+        if (honest := _honest_label(model, abstraction, label)) is None:
+            raise Refused(f"it gives {label!r} another meaning than the model does")
+        labels[label] = honest
+    return labels
+
+
+def reported_name(model: Model, abstraction: Abstraction) -> str:
+    """Its name, marked if the model would read that as another abstraction."""
+    if is_the_models_own(model, abstraction):
+        return abstraction.name
+    name = abstraction.name
+    meant = _meaning(model, name)
+    if meant is None and name.startswith("without "):
+        meant = _meaning(model, {"drop": name.removeprefix("without ")})
+    return name + _NOT_THE_MODELS * (meant is not None and not show_the_same(meant, abstraction))
+
+
+def _honest_label(model: Model, abstraction: Abstraction, label: str) -> str | None:
+    """`label`, marked if contexts may hide what it names; None if it names something else."""
+    expr, memory = abstraction.entries[label].expr, abstraction.memory
+    if isinstance(expr, Var) and expr.name == label and label in model.components:
+        return label
+    own = model.abstractions.get(abstraction.name)
+    in_own = own.entries.get(label) if own else None
+    is_own = own and in_own and _unfolded(in_own.expr, own.memory) == _unfolded(expr, memory)
+    if (meant := _meaning(model, label)) is None:
+        return label if is_own or not scope_of(model).knows(label.strip()) else None
+    whole = [rule.expr for rule in meant.entries.values()]
+    if [_unfolded(one, meant.memory) for one in whole] == [_unfolded(expr, memory)]:
+        return label
+
+    def hides(part: Expr, wanted: Expr) -> bool:
+        """Whether `part` is either `wanted` or #, whatever the state."""
+        wanted = unguarded(wanted, meant.memory)
+        if part is Const(HIDDEN) or _unfolded(part, memory) == _unfolded(wanted, meant.memory):
+            return True
+        if part.op is ops.IF:
+            return all(hides(branch, wanted) for branch in part.args[1:])
+        if isinstance(part, Var) and isinstance(wanted, Var):
+            mine, theirs = memory.get(part.name), meant.memory.get(wanted.name)
+            return mine is not None and theirs is not None and hides(mine.source, theirs.source)
+        return False
+
+    if len(whole) == 1 and hides(expr, whole[0]):
+        return label if is_the_models_own(model, abstraction) else f"{label} in some contexts"
+    return label if is_own else None
+
+
+def _meaning(model: Model, spec: AbstractionLike) -> Abstraction | None:
+    """What the model would read. A report calls the empty abstraction "nothing"."""
+    try:
+        return abstraction_of(model, spec)
+    except InputError:
+        return keeping([]) if spec == "nothing" else None
+
+
+def show_the_same(one: Abstraction, other: Abstraction) -> bool:
+    """Whether they have the same entries, in any order and under any labels."""
+
+    def shown(each: Abstraction) -> set[Hashable]:
+        exprs = (rule.expr for rule in each.entries.values())
+        return {_unfolded(expr, each.memory) for expr in exprs if not isinstance(expr, Const)}
+
+    return shown(one) == shown(other)
+
+
+def _unfolded(expr: Expr, memory: Mapping[str, Memory]) -> Hashable:
+    """`expr` as it is written, with what each memory holds in place of its name.
+
+    Two readings of one table are different objects, so expressions cannot be compared themselves.
+    """
+    if isinstance(expr, Var) and expr is now(expr.name) and expr.name in memory:
+        return "prev", _unfolded(memory[expr.name].source, memory)
+    if expr.op is None:
+        return expr
+    rows = expr.op.apply.patterns if isinstance(expr.op.apply, ops.Rows) else expr.op
+    return rows, *(_unfolded(arg, memory) for arg in expr.args)
+
+
 def is_the_models_own(model: Model, abstraction: Abstraction) -> bool:
     """Whether the model has an abstraction of this name that shows the same."""
-
-    def shown(one: Abstraction) -> set[str]:
-        # Compared as written, since two readings of one table are different objects.
-        entries = {repr(_expr_json(rule.expr)) for rule in one.entries.values()}
-        return entries | {repr((k, _expr_json(m.source))) for k, m in one.memory.items()}
-
     own = model.abstractions.get(abstraction.name)
-    return own is not None and shown(own) == shown(abstraction)
+    return own is not None and show_the_same(own, abstraction)
 
 
 def is_misnamed(model: Model, abstraction: Abstraction) -> bool:
@@ -137,14 +231,16 @@ def _expr_json(expr: Expr) -> Json:
 
 
 def _read_expr(data: Json) -> Expr:
-    if "component" in data:
-        return now(data["component"])
-    if "step" in data:
-        return _OF_THE_STEP[data["step"]]
-    if "value" in data:
-        return Const(read_value(data["value"]))
-    parts = map(_read_expr, data["of"])
-    if "rows" in data:
-        rows = [tuple(c if c is ops.ANYTHING else read_value(c) for c in r) for r in data["rows"]]
-        return make(ops.Operator("row", ops.Rows(rows)), *parts)
-    return make(_OPERATORS[data["operator"]], *parts)
+    match data:
+        case {"component": str(name)}:
+            return now(name)
+        case {"step": str(name)}:
+            return _OF_THE_STEP[name]
+        case {"value": item}:
+            return Const(read_value(item))
+        case {"rows": [*table], "of": [*parts]}:
+            rows = [tuple(c if c is ops.ANYTHING else read_value(c) for c in r) for r in table]
+            return make(ops.Operator("row", ops.Rows(rows)), *map(_read_expr, parts))
+        case {"operator": str(name), "of": [*parts]}:
+            return make(_OPERATORS[name], *map(_read_expr, parts))
+    raise Refused(f"{data!r:.40} is no expression")

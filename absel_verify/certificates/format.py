@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping, Sequence
-from enum import StrEnum, auto
 from fractions import Fraction
-from typing import Any
 
 import msgspec
 from flint import fmpq
 
+from absel_verify.certificates.result import Claim
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, read_text
 from absel_verify.model.expressions.numbers import Number, Value, fraction, probability, tidy
@@ -19,8 +18,8 @@ from absel_verify.model.expressions.tree import Kind
 
 CERTIFICATE_FORMAT = 1
 
-# Values and expressions nest without limit, so `read_value` and `read_expr` check them.
-Json = Any
+# Values and expressions nest without limit, so `read_value` and `_read_expr` check them.
+Json = object
 
 _MAX_BYTES = 1 << 30
 _WRITE_ONE = "Write a certificate with `absel-verify check --certificates DIR`."
@@ -34,11 +33,6 @@ class Refused(Exception):
 def require(holds: object, otherwise: str) -> None:
     if not holds:
         raise Refused(otherwise)
-
-
-class Claim(StrEnum):
-    PROVED = auto()
-    REFUTED = auto()
 
 
 class _Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -179,18 +173,17 @@ class Certificate(_Record, frozen=True):
     values: ValuesRecord | None = None
 
 
-def read_document(path: PathLike) -> Json:
+def read_document(path: PathLike) -> dict[str, Json]:
     text, place = read_text(path, max_bytes=_MAX_BYTES), Place(str(path))
     try:
         document = json.loads(text)
     except (ValueError, RecursionError) as error:
         place = Place(str(path), getattr(error, "lineno", None))
         raise InputError("the file is not whole JSON", _WRITE_ONE, place) from None
-    check_header(document, place)
-    return document
+    return with_header(document, place)
 
 
-def check_header(document: Json, place: Place) -> None:
+def with_header(document: Json, place: Place) -> dict[str, Json]:
     if not isinstance(document, dict) or document.get("kind") != "certificate":
         raise InputError("this is not a certificate", _WRITE_ONE, place)
     version = document.get("format")
@@ -200,17 +193,21 @@ def check_header(document: Json, place: Place) -> None:
             "Upgrade absel-verify, or write the certificate again.",
             place,
         )
+    return document
 
 
 def decoded(document: Json) -> Certificate:
+    def read(wanted: type, data: Json) -> Json:
+        return read_exact(data) if wanted is fmpq else data
+
     try:
-        return msgspec.convert(document, Certificate, dec_hook=lambda _, text: read_exact(text))
+        return msgspec.convert(document, Certificate, dec_hook=read)
     except msgspec.ValidationError as error:
         raise Refused(f"it is damaged ({error!s:.160})") from None
 
 
-def encoded(record: msgspec.Struct) -> Json:
-    return msgspec.to_builtins(record, enc_hook=exact_text)
+def encoded(record: msgspec.Struct) -> dict[str, Json]:
+    return dict(msgspec.to_builtins(record, enc_hook=exact_text))
 
 
 def exact_text(number: Number | fmpq) -> str:
@@ -219,7 +216,8 @@ def exact_text(number: Number | fmpq) -> str:
 
 
 def read_exact(text: Json) -> fmpq:
-    require(isinstance(text, str) and _EXACT.fullmatch(text), f"{text!r:.40} is no exact number")
+    if not isinstance(text, str) or not _EXACT.fullmatch(text):
+        raise Refused(f"{text!r:.40} is no exact number")
     return fmpq(text)
 
 

@@ -6,32 +6,39 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from enum import StrEnum, auto
-from fractions import Fraction
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 from flint import fmpq
+from msgspec.structs import replace
 
 from absel_verify.certificates import abstractions, format
 from absel_verify.certificates.basis import check_basis
-from absel_verify.certificates.coq.export import Form, export
+from absel_verify.certificates.coq.export import export
 from absel_verify.certificates.coq.running import NotRun, check_in_coq, find_coq
-from absel_verify.certificates.format import Certificate, Claim, Refused, ValuesRecord, require
+from absel_verify.certificates.faults import check_faultless
+from absel_verify.certificates.format import Certificate, Refused, ValuesRecord, require
 from absel_verify.certificates.graph import check_graph, check_invariant, check_one_step
 from absel_verify.certificates.reduction import reduced
 from absel_verify.certificates.regions import check_local
-from absel_verify.certificates.values import check_optimum, check_policy, lost_share
+from absel_verify.certificates.result import (
+    CertifiedValues,
+    Claim,
+    CoqCheck,
+    RecheckResult,
+    RecheckStatus,
+)
+from absel_verify.certificates.values import LossLimit, check_optimum, check_policy, lost_share
 from absel_verify.certificates.witness import check_witness
-from absel_verify.core.argument_types import ModelLike
-from absel_verify.core.errors import NOWHERE, InputError, TooLarge
+from absel_verify.core.argument_types import AbstractionLike, ModelLike
+from absel_verify.core.errors import NOWHERE, InputError, TooLarge, near_name
 from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
-from absel_verify.core.results import UntypedResult, listed
+from absel_verify.core.results import listed
 from absel_verify.formats.sources import load
-from absel_verify.model.expressions.numbers import fraction, from_decimal
-from absel_verify.model.factored_mdp import Abstraction, Model, ModelSummary
+from absel_verify.model.expressions.numbers import fraction
+from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.memory import remembering
+from absel_verify.model.spec.candidates import read_candidates
 
 
 class _Method(NamedTuple):
@@ -63,101 +70,47 @@ _KINDS = {
 # What a state, value or expression of the wrong shape raises. Each leads to a refusal.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, StopIteration, RecursionError)
 
-Ends = tuple[float | None, float | None]
 
+class _Gate(NamedTuple):
+    """What the user wants the certificate to show. What is None is left to the certificate."""
 
-class RecheckStatus(StrEnum):
-    """It equals its word. Only a part of the check can be `not_run` or `outdated`."""
-
-    ACCEPTED = auto()
-    REFUSED = auto()
-    UNDECIDED = auto()
-    NOT_RUN = auto()
-    OUTDATED = auto()
-
-
-@dataclass(frozen=True)
-class CoqCheck:
-    """Coq was given the model as `form`: all of it if `whole_model`, and else the components that
-    matter. `states` is how many it went through, if any. `values` is its answer on those."""
-
-    status: RecheckStatus
-    reason: str
-    states: int | None = None
-    whole_model: bool | None = None
-    form: Form | None = None
-    values: RecheckStatus | None = None
-    values_reason: str | None = None
-
-
-@dataclass(frozen=True)
-class CertifiedValues:
-    """The ranges are given only if they are accepted. `value_range` is of the best memoryless
-    policy, and `loss_share` is the most that it loses, as a share of the optimum's size."""
-
-    status: RecheckStatus
-    reason: str
-    optimal_range: Ends = (None, None)
-    value_range: Ends = (None, None)
-    loss_range: Ends = (None, None)
-    loss_share: float | None = None
-
-
-@dataclass(frozen=True)
-class RecheckResult(UntypedResult):
-    """Whether a certificate shows its claim about a model.
-
-    Attributes:
-        status: "accepted", "refused", or "undecided" if a check could not finish or the model has
-            new components.
-        markov: The claim about `keep`. It holds only if the status is "accepted".
-        spelled_out: The entries of `keep` that the certificate itself defines.
-        same_model: Whether the certificate was written for this very model.
-        new_components: The components and features that the certificate did not know.
-        named_by_model: Whether `abstraction` names the same abstraction in the model.
-        values: The bounds on the optimum, the value and the loss, if the certificate has any.
-    """
-
-    kind: ClassVar[str] = "recheck"
-
-    model: ModelSummary
-    certificate: str | None
-    status: RecheckStatus
-    reason: str
-    markov: Claim | None = None
-    evidence: str | None = None
-    abstraction: str | None = None
-    keep: tuple[str, ...] | None = None
-    spelled_out: tuple[str, ...] = ()
-    same_model: bool | None = None
-    coq: CoqCheck | None = None
-    new_components: tuple[str, ...] = ()
-    named_by_model: bool = False
-    values: CertifiedValues | None = None
-
-    def __bool__(self) -> bool:
-        raise TypeError('a result is not true or false: test result.status == "accepted"')
+    abstraction: Abstraction | None
+    claim: Claim | None
+    limit: LossLimit | None
 
 
 def recheck(
     model: ModelLike,
-    certificate: PathLike | Mapping[str, Any],
+    certificate: PathLike | Mapping[str, object],
     *,
+    keep: AbstractionLike | None = None,
+    drop: AbstractionLike | None = None,
+    labels: PathLike | None = None,
+    frames: int = 1,
+    expect: str | None = None,
+    max_loss: float | str | None = None,
     coq: bool = False,
     coq_file: PathLike | None = None,
     timeout: float = 300,
-    max_loss: float | str | None = None,
+    force: bool = False,
 ) -> RecheckResult:
     """Check a certificate against a model, in exact arithmetic.
 
     Args:
         model: Anything that `load` takes.
         certificate: A file that `check` wrote, or its JSON data.
+        keep: The abstraction that you mean, as `check` takes it. A certificate about any other is
+            refused.
+        drop: The same, by what it leaves out.
+        labels: The same, as a file of labels.
+        frames: How many values of that abstraction are stacked.
+        expect: "proved" or "refuted". A certificate that shows the other is refused.
+        max_loss: A loss such as 0.5 or "5%". The certificate is then refused unless it shows that
+            the abstraction loses no more.
         coq: Whether Coq's kernel checks the claim as well.
         coq_file: Where to keep the file that Coq is given. It implies `coq`.
         timeout: How many seconds Coq may take.
-        max_loss: A loss such as 0.5 or "5%". The certificate is then refused unless it shows that
-            the abstraction loses no more.
+        force: Whether `coq_file` may replace a file that `recheck` did not write.
 
     Returns:
         The claim, and whether the certificate shows it.
@@ -170,27 +123,30 @@ def recheck(
         >>> from absel_verify import check
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     found = check("inventory", "stock", certificates=folder)["stock"]
-        ...     print(recheck("inventory", found.certificate).status)
+        ...     print(recheck("inventory", found.certificate, keep="stock").status)
         accepted
     """
-    limit = None if max_loss is None else _LossLimit.parse(max_loss)
-    with protecting([model, certificate], [coq_file]):
+    limit = None if max_loss is None else LossLimit.parse(max_loss)
+    with protecting([model, certificate, labels], [coq_file], force=force):
         loaded = load(model).without_memory
+        gate = _Gate(_asked(loaded, keep, drop, labels, frames), _expected(expect), limit)
         if isinstance(certificate, Mapping):
-            path, document = None, dict(certificate)
-            format.check_header(document, NOWHERE)
+            path, document = None, format.with_header(dict(certificate), NOWHERE)
         else:
             path, document = os.fspath(certificate), format.read_document(certificate)
         announce("checking the certificate")
-        result = RecheckResult(loaded.summary, path, RecheckStatus.REFUSED, "")
+        result = RecheckResult(
+            model=loaded.summary, certificate=path, status=RecheckStatus.REFUSED, reason=""
+        )
         try:
             with _refusing_what_does_not_fit():
                 stated = format.decoded(document)
-                result = replace(result, new_components=abstractions.new_components(loaded, stated))
                 abstraction = abstractions.read_abstraction(loaded, stated.abstraction)
                 result = _with_claim(result, loaded, stated, abstraction)
+                result = _as_asked(result, abstraction, gate)
                 judged = remembering(loaded, [abstraction])
-                result = _checked(result, reduced(judged), stated, abstraction, limit)
+                check_faultless(judged, abstraction)
+                result = _checked(result, reduced(judged), stated, abstraction, gate)
         except Refused as error:
             return replace(result, reason=str(error))
         except TooLarge as error:
@@ -199,10 +155,33 @@ def recheck(
         if result.status != RecheckStatus.ACCEPTED or (not coq and coq_file is None):
             return result
         has_values = result.values and result.values.status == RecheckStatus.ACCEPTED
-        values = stated.values if has_values else None
-        second = _through_coq(judged, abstraction, stated, values, coq_file, timeout)
+        shown = stated if has_values else replace(stated, values=None)
+        second = _through_coq(judged, abstraction, shown, limit, coq_file, timeout)
     skipped = RecheckStatus.NOT_RUN in (second.status, limit and second.values)
     return replace(result, coq=second, status=RecheckStatus.UNDECIDED if skipped else second.status)
+
+
+def _asked(
+    model: Model,
+    keep: AbstractionLike | None,
+    drop: AbstractionLike | None,
+    labels: PathLike | None,
+    frames: int,
+) -> Abstraction | None:
+    given = sum(option is not None for option in (keep, drop, labels))
+    if not given and frames == 1:
+        return None
+    if given != 1:
+        cause = "a certificate is about one abstraction"
+        raise InputError(cause, "Give exactly one of --keep, --drop and --labels.")
+    [asked] = read_candidates(model, keep, drop, frames=frames, labels=labels).abstractions
+    return asked
+
+
+def _expected(word: str | None) -> Claim | None:
+    if word is not None and word not in list(Claim):
+        raise InputError(f"'{word}' is nothing that a certificate shows", near_name(word, Claim))
+    return None if word is None else Claim(word)
 
 
 @contextmanager
@@ -218,48 +197,64 @@ def _refusing_what_does_not_fit() -> Iterator[None]:
 def _with_claim(
     result: RecheckResult, model: Model, stated: Certificate, abstraction: Abstraction
 ) -> RecheckResult:
+    new = abstractions.new_components(model, stated)
     require(
-        result.new_components or not abstractions.is_misnamed(model, abstraction),
+        new or not abstractions.is_misnamed(model, abstraction),
         f"the model's abstraction {abstraction.name} is not the one that the certificate is about",
     )
     shows = _KINDS[stated.evidence.kind].shows
     require(stated.markov == shows, "its evidence is not of the kind its claim needs")
     own = abstractions.is_the_models_own(model, abstraction)
+    labels = abstractions.reported_labels(model, abstraction, stated.abstraction)
+    known = model.abstractions[abstraction.name].keep if own else ()
+    defined = stated.abstraction.expressions.keys() - known
     return replace(
         result,
         markov=stated.markov,
         evidence=stated.evidence.kind,
-        abstraction=abstraction.name,
-        keep=abstraction.keep,
-        spelled_out=() if own else tuple(stated.abstraction.expressions),
+        abstraction=abstractions.reported_name(model, abstraction),
+        keep=tuple(labels.values()),
+        spelled_out=tuple(labels[label] for label in labels if label in defined),
         same_model=stated.model.hash == model.summary.hash,
+        new_components=new,
         named_by_model=own,
     )
 
 
+def _as_asked(result: RecheckResult, abstraction: Abstraction, gate: _Gate) -> RecheckResult:
+    if gate.abstraction:
+        require(
+            abstractions.show_the_same(gate.abstraction, abstraction),
+            f"it is about another abstraction than {gate.abstraction.name}",
+        )
+        result = replace(result, as_asked=True, new_components=())
+    is_expected = gate.claim in (None, result.markov)
+    require(is_expected, f"it claims {result.markov}, and you expect {gate.claim}")
+    return result
+
+
 def _checked(
-    result: RecheckResult,
-    lean: Model,
-    stated: Certificate,
-    abstraction: Abstraction,
-    limit: _LossLimit | None,
+    result: RecheckResult, lean: Model, stated: Certificate, abstraction: Abstraction, gate: _Gate
 ) -> RecheckResult:
     method = _KINDS[stated.evidence.kind]
     method.check(lean, abstraction, stated.evidence)
-    values = None
-    if stated.values:
-        values = _checked_values(lean, abstraction, stated.values, result.same_model)
+    record, values = stated.values, None
+    if record:
+        values = _checked_values(lean, abstraction, record, result.same_model)
     result = replace(result, values=values)
     if values and values.status == RecheckStatus.REFUSED:
         return replace(result, reason="its verdict holds, but its values do not")
-    if limit:
-        holds = values and values.status == RecheckStatus.ACCEPTED and limit.is_met(stated.values)
-        if not holds:
+    if limit := gate.limit:
+        holds = values and values.status == RecheckStatus.ACCEPTED
+        if not (holds and record and limit.is_met_by(record)):
             reason = f"its verdict holds, but it does not show a loss of at most {limit.text}"
             return replace(result, reason=reason)
     if result.new_components:
         new = listed(result.new_components, 12)
         reason = f"it holds for what it keeps, but was written before the model had {new}"
+        return replace(result, status=RecheckStatus.UNDECIDED, reason=reason)
+    if lean.estimated and (gate.claim or gate.limit):
+        reason = "it holds for an estimated model, which shows nothing of the system behind it"
         return replace(result, status=RecheckStatus.UNDECIDED, reason=reason)
     return replace(result, status=RecheckStatus.ACCEPTED, reason=method.because)
 
@@ -276,10 +271,14 @@ def _checked_values(
     except Refused as error:
         # A verdict often outlives a change of the rewards, and values seldom do.
         status = RecheckStatus.REFUSED if same_model else RecheckStatus.OUTDATED
-        return CertifiedValues(status, str(error))
+        return CertifiedValues(status=status, reason=str(error))
     high, reason = record.optimum.bound, "no backup raises the optimum's vector"
     if not record.policy:
-        return CertifiedValues(RecheckStatus.ACCEPTED, reason, (None, _outward(high, math.inf)))
+        return CertifiedValues(
+            status=RecheckStatus.ACCEPTED,
+            reason=reason,
+            optimal_range=(None, _outward(high, math.inf)),
+        )
     low = record.policy.earns.bound
     both, share = (_outward(low, -math.inf), _outward(high, math.inf)), lost_share(low, high)
     return CertifiedValues(
@@ -300,35 +299,11 @@ def _outward(exact: fmpq, towards: float) -> float | None:
     return near if near == number else math.nextafter(near, towards)
 
 
-class _LossLimit(NamedTuple):
-    text: str
-    amount: Fraction
-    is_share: bool
-
-    @staticmethod
-    def parse(given: float | str) -> _LossLimit:
-        text = str(given).strip()
-        try:
-            amount = Fraction(from_decimal(text.removesuffix("%").strip()))
-        except (ArithmeticError, ValueError):
-            amount = Fraction(-1)
-        if amount < 0:
-            raise InputError(f"'{text}' is no maximum loss", "Write one such as 0.5 or 5%.")
-        return _LossLimit(text, amount / 100 if text.endswith("%") else amount, text.endswith("%"))
-
-    def is_met(self, values: ValuesRecord | None) -> bool:
-        if not values or not values.policy:
-            return False
-        low, high = values.policy.earns.bound, values.optimum.bound
-        loss = lost_share(low, high) if self.is_share else high - low
-        return loss is not None and fraction(loss) <= self.amount
-
-
 def _through_coq(
     model: Model,
     abstraction: Abstraction,
     stated: Certificate,
-    values: ValuesRecord | None,
+    limit: LossLimit | None,
     file: PathLike | None,
     seconds: float,
 ) -> CoqCheck:
@@ -336,17 +311,18 @@ def _through_coq(
         if file is None:
             find_coq()
         announce("writing the model for Coq")
-        exported = export(model, abstraction, stated.evidence, values)
+        exported = export(model, abstraction, stated, limit)
         if file is not None:
             write_text(file, exported.source)
         check_in_coq(exported.source, seconds)
     except TooLarge as error:
         fix = "Check a smaller instance (--set), or leave out --coq"
-        return CoqCheck(RecheckStatus.NOT_RUN, f"the model is too large for Coq: {error}. {fix}")
+        reason = f"the model is too large for Coq: {error}. {fix}"
+        return CoqCheck(status=RecheckStatus.NOT_RUN, reason=reason)
     except NotRun as error:
-        return CoqCheck(RecheckStatus.NOT_RUN, str(error))
+        return CoqCheck(status=RecheckStatus.NOT_RUN, reason=str(error))
     except Refused as error:
-        return CoqCheck(RecheckStatus.REFUSED, str(error))
+        return CoqCheck(status=RecheckStatus.REFUSED, reason=str(error))
     on_values = RecheckStatus.NOT_RUN if exported.values_left_out else RecheckStatus.ACCEPTED
     return CoqCheck(
         status=RecheckStatus.ACCEPTED,
@@ -354,6 +330,7 @@ def _through_coq(
         states=exported.states,
         whole_model=exported.whole,
         form=exported.form,
-        values=on_values if values else None,
+        values=on_values if stated.values else None,
         values_reason=exported.values_left_out,
+        theorems=exported.theorems,
     )

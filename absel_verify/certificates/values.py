@@ -9,14 +9,28 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from flint import fmpq
 
-from absel_verify.certificates.format import BoundRecord, PolicyRecord, read_value, require
+from absel_verify.certificates.format import (
+    BoundRecord,
+    PolicyRecord,
+    ValuesRecord,
+    read_value,
+    require,
+)
 from absel_verify.certificates.process import Process, Vector, model_process
 from absel_verify.certificates.reduction import read_components
-from absel_verify.core.errors import TooLarge
-from absel_verify.model.expressions.numbers import ONE, ZERO, Distribution, Value, probability
+from absel_verify.core.errors import InputError, TooLarge
+from absel_verify.model.expressions.numbers import (
+    ONE,
+    ZERO,
+    Distribution,
+    Value,
+    from_decimal,
+    probability,
+)
 from absel_verify.model.factored_mdp import Abstraction, CriterionKind, Model, State, keeping
 
 # The distributions over actions that have to be tried, at a time and in a state.
@@ -164,3 +178,30 @@ def lost_share(low: fmpq, high: fmpq) -> fmpq | None:
     if low == high:
         return ZERO
     return (high - low) / abs(high) if low >= 0 or high < 0 else None
+
+
+class LossLimit(NamedTuple):
+    """An amount of value, or a share of the size of the optimum."""
+
+    text: str
+    amount: fmpq
+    is_share: bool
+
+    @staticmethod
+    def parse(given: float | str) -> LossLimit:
+        text = str(given).strip()
+        try:
+            amount = from_decimal(text.removesuffix("%").strip())
+        except (ArithmeticError, ValueError):
+            amount = -1
+        if amount < 0:
+            raise InputError(f"'{text}' is no maximum loss", "Write one such as 0.5 or 5%.")
+        is_share = text.endswith("%")
+        return LossLimit(text, probability(amount) / (100 if is_share else 1), is_share)
+
+    def is_met_by(self, record: ValuesRecord) -> bool:
+        if not record.policy:
+            return False
+        low, high = record.policy.earns.bound, record.optimum.bound
+        loss = lost_share(low, high) if self.is_share else high - low
+        return loss is not None and loss <= self.amount

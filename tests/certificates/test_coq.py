@@ -13,6 +13,7 @@ from absel_verify.certificates.coq import export as coq_export
 from absel_verify.certificates.coq import running as kernel
 from absel_verify.certificates.format import Refused, decoded
 from absel_verify.certificates.recheck import recheck
+from absel_verify.certificates.values import LossLimit
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.memory import remembering
 from support import forgeries
@@ -27,12 +28,12 @@ from support.certificates import (
 )
 
 
-def exported(model, document):
+def exported(model, document, limit=None):
     """What Coq would be given, had the exact checker let `document` through."""
     stated = decoded(document)
     abstraction = read_abstraction(model, stated.abstraction)
     judged = remembering(model, [abstraction])
-    return coq_export.export(judged, abstraction, stated.evidence, stated.values)
+    return coq_export.export(judged, abstraction, stated, limit and LossLimit.parse(limit))
 
 
 @pytest.fixture(params=["rules", "tables"])
@@ -131,13 +132,25 @@ def test_the_kernel_checks_values(form, criterion):
         for _, change in false
     ]
     honest = exported(model, document).source
-    smaller_loss = re.sub(r"\(frac \d+ 1000000\)", "(frac 0 1)", honest)
+    smaller_loss = exported(model, document, "0%").source
     unavailable = re.sub(r"(law \w+ := \[\(\w)_0", r"\1_1", honest)
     half = re.sub(r"(law \w+ := \[\(\w_0), q_1", r"\1, frac 1 2", honest)
     answers, *others = answers_in_coq([honest, *sources, smaller_loss, unavailable, half])
     assert all(answers.values()) and answers.keys() >= {"ceiling", "earnings", "loss"}
     expected = [name for name, _ in false] + ["loss", "earnings", "earnings"]
     assert [one[name] for one, name in zip(others, expected, strict=True)] == [False] * 10
+
+
+@needs_coq
+def test_the_theorems_state_the_abstraction_and_the_limit():
+    model, document = forgeries.valued(discount=0.9)
+    shown = "(view_of [Read (Now c_y)])"
+    theorems = recheck(model, document, keep="y", max_loss="50%", coq=True).coq.theorems
+    assert theorems["verdict"] == f"markov model {shown}"
+    assert theorems["loss"] == f"loses_at_most model discount horizon {shown} (Share (frac 1 2))"
+    files = [exported(model, document, limit) for limit in ("150%", "10", "0.001")]
+    assert files[1].theorems["loss"].endswith("(Amount (frac 10 1))")
+    assert [one["loss"] for one in answers_in_coq(f.source for f in files)] == [True, True, False]
 
 
 @needs_coq

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from absel_verify import InputError, build_model, bundled_models, from_arrays, load, save
+from absel_verify.analysis.certifying.writing import write_certificates
 from absel_verify.certificates import graph
 from absel_verify.certificates.recheck import recheck
 from absel_verify.core.budget import Budget
-from absel_verify.markov.certify import write_certificates
 from absel_verify.markov.procedure import Decider, Decision
 from absel_verify.model.spec.candidates import read_candidates
 from support.certificates import CASES, COIN, bits, case, certificate
@@ -93,7 +93,7 @@ def test_idle_arcs_and_locals_that_only_name_things_are_seen_through():
     [
         (["x / 2", "[x, 1] if x else 'act'"], ()),
         ([lambda x: x % 2], ("<lambda>",)),
-        ([{"when": "x > 0", "keep": ["x"]}, {"keep": []}], ("x",)),
+        ([{"when": "x > 0", "keep": ["x"]}, {"keep": []}], ("x in some contexts",)),
     ],
     ids=["fractions, lists and words", "a function", "contexts"],
 )
@@ -116,7 +116,7 @@ def test_numbers_of_thousands_of_digits_survive():
 
 def test_files_stay_in_the_folder_and_apart(tmp_path):
     model = bits({"a": "a", "b": "b"}, name="../my model")
-    names = ["../../up", "a+b", "a*b", "Same", "same", "x" * 400, "größe", "?"]
+    names = ["../../up", "p+q", "p*q", "Same", "same", "x" * 400, "größe", "!"]
     paths = written(model, tmp_path / "new", {name: ["a"] for name in names})
     assert {Path(path) for path in paths} == set((tmp_path / "new").iterdir())
     assert len({path.lower() for path in paths}) == len(names)

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from enum import StrEnum, auto
 
 from absel_verify.certificates.basis import Bases, read_bases, remainder
 from absel_verify.certificates.coq.file import CoqFile, quoted
@@ -23,17 +22,19 @@ from absel_verify.certificates.coq.tables import TableWriter
 from absel_verify.certificates.coq.values import prove_values
 from absel_verify.certificates.format import (
     BasisEvidence,
+    Certificate,
     Evidence,
     GraphEvidence,
     OneStepEvidence,
     Refused,
-    ValuesRecord,
     WitnessEvidence,
     read_value,
 )
 from absel_verify.certificates.graph import check_graph, check_one_step
 from absel_verify.certificates.process import Moves, Process, model_process
 from absel_verify.certificates.reduction import reduced, slice_of
+from absel_verify.certificates.result import Form
+from absel_verify.certificates.values import LossLimit
 from absel_verify.certificates.witness import read_history
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ONE, Value
@@ -43,13 +44,6 @@ MAX_STATES = 10_000
 MAX_COMPUTED_TRANSITIONS = 500_000
 MAX_WRITTEN_TRANSITIONS = 100_000
 _MAX_BITS = 4_000
-
-_MARKOV, _NOT_MARKOV = "markov model view", "~ markov model view"
-
-
-class Form(StrEnum):
-    RULES = auto()
-    TABLES = auto()
 
 
 @dataclass(frozen=True)
@@ -64,20 +58,23 @@ class Export:
     states: int | None
     whole: bool
     values_left_out: str | None
+    theorems: dict[str, str]
 
 
 def export(
-    model: Model, abstraction: Abstraction, evidence: Evidence, values: ValuesRecord | None = None
+    model: Model, abstraction: Abstraction, stated: Certificate, limit: LossLimit | None = None
 ) -> Export:
+    evidence, values = stated.evidence, stated.values
+
     def finished(writer: RuleWriter | TableWriter, states: int | None, whole: bool) -> Export:
         left_out = None
         try:
             if values:
-                prove_values(writer, model, abstraction, values)
+                prove_values(writer, model, abstraction, values, limit)
         except TooLarge as error:
             left_out = error.cause
         form = Form.RULES if isinstance(writer, RuleWriter) else Form.TABLES
-        return Export(writer.file.source, form, states, whole, left_out)
+        return Export(writer.file.source, form, states, whole, left_out, writer.file.theorems)
 
     def new_file() -> CoqFile:
         file = CoqFile(model)
@@ -117,7 +114,7 @@ def _prove_on_rules(writer: RuleWriter, abstraction: Abstraction, evidence: Evid
     live = slice_of(model, abstraction.reads)
     noise = [name for name in live if name not in abstraction.kept_components]
     file.say("The verdict.")
-    file.theorems.append("meaning_valid rules")
+    markov = f"markov model {writer.view_term}"
     if isinstance(evidence, WitnessEvidence):
         longest = max(len(history.steps) for history in evidence.histories)
         require_few_runs(model, live, abstraction.kept_components, longest)
@@ -129,19 +126,19 @@ def _prove_on_rules(writer: RuleWriter, abstraction: Abstraction, evidence: Evid
         )
         file.needs("Histories")
         by = f"check_histories_sound rules {writer.components(live)} shown {mask} {paid} {witness}"
-        file.prove("verdict", _NOT_MARKOV, by)
+        file.prove("verdict", f"~ {markov}", by)
         return None
     # The certificate may rest on arcs that the reduction prunes, and Coq sees them all.
     if isinstance(evidence, OneStepEvidence) and _holds(
         check_one_step, model, abstraction, evidence
     ):
         file.needs("Components")
-        file.prove("verdict", _MARKOV, "check_one_step_sound rules shown")
+        file.prove("verdict", markov, "check_one_step_sound rules shown")
         return None
     unreduced = GraphEvidence(live, noise)
     if isinstance(evidence, GraphEvidence) and _holds(check_graph, model, abstraction, unreduced):
         file.needs("Components")
-        file.prove("verdict", _MARKOV, f"check_graph_sound rules shown {writer.components(noise)}")
+        file.prove("verdict", markov, f"check_graph_sound rules shown {writer.components(noise)}")
         return None
     require_few_runs(model, live)
     process = _limited(model, abstraction, live, MAX_COMPUTED_TRANSITIONS)
@@ -158,7 +155,7 @@ def _prove_on_rules(writer: RuleWriter, abstraction: Abstraction, evidence: Evid
             )
     listed = file.listed(vectors, "list value * law (list value)")
     by = f"check_sliced_basis_sound rules {writer.components(live)} shown {listed}"
-    file.prove("verdict", _MARKOV, by)
+    file.prove("verdict", markov, by)
     return len(states)
 
 
@@ -181,7 +178,8 @@ def _prove_on_tables(
         writer = TableWriter(file, process, states)
         file.say("The verdict.")
         witness = _witness(file, abstraction, evidence, writer.view, writer.action, "N N")
-        file.prove("verdict", _NOT_MARKOV, f"check_witness_sound model view view {witness}")
+        by = f"check_witness_sound model view view {witness}"
+        file.prove("verdict", f"~ markov model {writer.view_term}", by)
         return writer
     bases = _bases(process, states, evidence)
     # A certificate's bases may hold states that cannot be reached.
@@ -194,9 +192,8 @@ def _prove_on_tables(
         for basis in bases.values()
         for pivot, vector in basis.items()
     )
-    file.prove(
-        "verdict", _MARKOV, f"check_basis_sound model view {file.listed(vectors, 'N * law N')}"
-    )
+    by = f"check_basis_sound model view {file.listed(vectors, 'N * law N')}"
+    file.prove("verdict", f"markov model {writer.view_term}", by)
     return writer
 
 

@@ -39,7 +39,7 @@ class CoqFile:
         self._lines: list[str] = []
         self._names: dict[tuple[str, str], str] = {}
         self._taken: set[str] = set()
-        self.theorems: list[str] = []
+        self.theorems: dict[str, str] = {}  # statements, by name
         self.say("The model that this file is about. Its hash is the one that reports show.")
         self.add(f"Definition model_name := {quoted(model.name)}.")
         self.add(f"Definition model_hash := {quoted(model.summary.hash)}.")
@@ -89,9 +89,12 @@ class CoqFile:
 
     def prove(self, name: str, claim: str, by: str) -> None:
         """`by` proves `claim` from one more argument: that a checker answers true."""
+        self.conclude(name, claim, f"refine ({by} _). vm_cast_no_check (eq_refl true).")
+
+    def conclude(self, name: str, claim: str, proof: str) -> None:
         self.add(f"Theorem {name} : {claim}.")
-        self.add(f"Proof. refine ({by} _). vm_cast_no_check (eq_refl true). Qed.")
-        self.theorems.append(name)
+        self.add(f"Proof. {proof} Qed.")
+        self.theorems[name] = " ".join(claim.split())
 
     @property
     def source(self) -> str:

@@ -141,7 +141,10 @@ class TermWriter:
 
 
 class RuleWriter(TermWriter):
-    """Defines `rules` and `shown` in the file, and their meanings `model` and `view`."""
+    """Defines `rules` and `shown` in the file, and the meaning of the rules as `model`.
+
+    `view_term` spells the abstraction out, so that a theorem states it itself.
+    """
 
     def __init__(self, file: CoqFile, model: Model, abstraction: Abstraction) -> None:
         super().__init__(file, expressions_of(model, abstraction))
@@ -160,7 +163,8 @@ class RuleWriter(TermWriter):
         file.say("What the abstraction shows.")
         shown = self.terms(rule.expr for rule in abstraction.entries.values())
         file.add(f"Definition shown : list expr := {shown}.")
-        file.add("Definition view := view_of shown.")
+        self.view_term = f"(view_of {shown})"
+        file.conclude("validity", "valid model", "exact (meaning_valid rules).")
 
     def _rules(self, network: Network, wanted: Iterable[Var]) -> str:
         order = topological_order(network, wanted)

@@ -31,7 +31,8 @@ class TableWriter:
         file.add(f"Definition model := tabulated {first} rows.")
         file.say("What the abstraction shows in each state.")
         pairs = (f"({self.state(s)}, {self.view(process.view(s))})" for s in states)
-        file.add(f"Definition view := labelling {file.listed(pairs, 'N * N')}.")
+        self.view_term = f"(labelling {file.listed(pairs, 'N * N')})"
+        file.add(f"Definition view := {self.view_term}.")
         file.prove("tables", "valid model /\\ complete model", f"check_tables_sound {first} rows")
 
     def state(self, state: State) -> str:

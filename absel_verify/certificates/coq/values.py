@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+from flint import fmpq
+
 from absel_verify.certificates.coq.file import CoqFile, fraction_term
 from absel_verify.certificates.coq.rules import RuleWriter, require_few_runs
 from absel_verify.certificates.coq.tables import TableWriter
@@ -17,6 +19,7 @@ from absel_verify.certificates.values import (
     NOTHING,
     Backups,
     Choices,
+    LossLimit,
     PolicyTables,
     consulted,
     every_action,
@@ -32,13 +35,17 @@ from absel_verify.model.inference.variable_elimination import tuple_getter
 
 MAX_TRANSITIONS = 150_000
 _MAX_ENTRIES = 20_000
-_SHARE_GRID = 10**6
+_GRID = 10**6
 
 Writer = RuleWriter | TableWriter
 
 
 def prove_values(
-    writer: Writer, model: Model, abstraction: Abstraction, values: ValuesRecord
+    writer: Writer,
+    model: Model,
+    abstraction: Abstraction,
+    values: ValuesRecord,
+    limit: LossLimit | None,
 ) -> None:
     """Raises `TooLarge` before it has written anything, if it does."""
     file, policy = writer.file, values.policy
@@ -73,23 +80,33 @@ def prove_values(
     file.say("This policy reads only what the abstraction shows, and earns at least so much.")
     if isinstance(writer, RuleWriter):
         mask = writer.mask(abstraction.entries, seen.entries)
-        file.add(f"Definition consulted := masked {mask} shown.")
-        view, rows = "(view_of consulted)", _tables(file, tables, writer.state, file.value, "value")
-        by = f"sliced_floor_sound rules {writer.components(own.names)} consulted"
+        rows = _tables(file, tables, writer.state, file.value, "value")
+        file.add(f"Definition tables_of_policy := policy_of {rows}.")
+        file.add(f"Definition policy t y := tables_of_policy t (masked {mask} y).")
+        by = f"sliced_floor_sound rules {writer.components(own.names)} shown {mask}"
+        by += " discount horizon tables_of_policy"
     else:
-        view, rows = "view", _tables(file, tables, writer.view, writer.action, "N")
-        by = "whole_floor_sound model view (proj1 tables)"
-    file.add(f"Definition policy := policy_of {rows}.")
-    file.add(f"Definition player := memoryless {view} horizon policy.")
+        rows = _tables(file, tables, writer.view, writer.action, "N")
+        file.add(f"Definition policy := policy_of {rows}.")
+        by = "whole_floor_sound model view (proj1 tables) discount horizon policy"
+    file.add(f"Definition player := memoryless {writer.view_term} horizon policy.")
     low = file.number(policy.earns.bound)
     evidence = _evidence(writer, model, policy.earns, floor, BELOW)
     claim = f"earns_at_least model discount horizon player ({fraction_term(policy.earns.bound)})"
-    file.prove("earnings", claim, f"{by} discount horizon policy {evidence} {low}")
-    if (share := lost_share(policy.earns.bound, values.optimum.bound)) is not None:
-        most = f"(frac {math.ceil(fraction(share) * _SHARE_GRID)} {_SHARE_GRID})"
-        file.say("So it loses at most this share of what any agent earns.")
-        by = f"check_share_sound model discount horizon player {low} {high} {most} ceiling earnings"
-        file.prove("loss", f"loses_at_most model discount horizon player {most}", by)
+    file.prove("earnings", claim, f"{by} {evidence} {low}")
+    file.say("So the abstraction loses no more than this, even without memory.")
+    most = _limit(policy.earns.bound, values.optimum.bound, limit)
+    by = f"check_loss_sound model discount horizon _ policy {low} {high} {most} ceiling earnings"
+    file.prove("loss", f"loses_at_most model discount horizon {writer.view_term} {most}", by)
+
+
+def _limit(low: fmpq, high: fmpq, asked: LossLimit | None) -> str:
+    """The user's limit, or else a short one that the bounds meet."""
+    if asked:
+        return f"({'Share' if asked.is_share else 'Amount'} ({fraction_term(asked.amount)}))"
+    share = lost_share(low, high)
+    kind, loss = ("Amount", high - low) if share is None else ("Share", share)
+    return f"({kind} (frac {(loss * _GRID).ceil()} {_GRID}))"
 
 
 def _process(writer: Writer, model: Model, seen: Abstraction, record: BoundRecord) -> Process:

@@ -38,7 +38,7 @@ def proposals(
 ) -> Iterator[Proposal]:
     """The tightest first. `side` is 1 for bounds from above, and -1 for bounds from below."""
     if model.horizon is not None:
-        yield Proposal(_backwards(model, layers, options, side, budget), ZERO)
+        yield Proposal(_backwards(model, layers, options, side), ZERO)
         return
     [states], criterion = layers, Criterion.of(model)
 
@@ -57,7 +57,7 @@ def proposals(
 
 
 def _backwards(
-    model: Model, layers: Sequence[Sequence[State]], options: Options, side: int, budget: Budget
+    model: Model, layers: Sequence[Sequence[State]], options: Options, side: int
 ) -> list[StateValues]:
     """Exact backward induction, rounded outwards so that the numbers stay short."""
     vectors: list[StateValues] = []
@@ -68,7 +68,6 @@ def _backwards(
         return side * (mean + discount * sum(later, ZERO))
 
     for time in reversed(range(len(layers))):
-        budget.spend()
         best = {s: max(worth(*option) for option in options(time, s)) for s in layers[time]}
         grid = _below(max(map(float, map(abs, best.values())), default=0), _HORIZON_BITS)
         vectors.append({state: side * _rounded_up(value, grid) for state, value in best.items()})

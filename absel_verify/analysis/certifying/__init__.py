@@ -1,0 +1,1 @@
+"""Writing what the searches found as certificates, for the checker in `certificates/`."""
