@@ -11,6 +11,7 @@ from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.flat.enumeration import enumerate_states
 from absel_verify.model.graph.graph import DependencyGraph
+from absel_verify.solvers.chains import markov_chains
 from absel_verify.solvers.criterion import Criterion
 from absel_verify.solvers.planning.dynamic_programming import solve
 from absel_verify.solvers.policies import learned_policy
@@ -111,7 +112,7 @@ def test_the_search_is_as_good_at_any_scale_and_offset_of_rewards(criterion, sca
 def test_with_hardly_any_effort_it_is_no_worse_than_its_start(criterion):
     for case in cases(criterion, COUNT // 3):
         good = case.search(effort=2)
-        start = np.array(list(good.by_step_and_pair(case.mdp, case.labels)))
+        start = np.array(list(map(case.space.by_pair, good.probabilities)))
         assert case.search(effort=0.01, starts=[start]).value >= good.value - 1e-12
 
 
@@ -141,7 +142,9 @@ def test_the_learner_believes_and_plays_as_defined(criterion, masks, confounded)
 
 @pytest.mark.parametrize("criterion", ["discounted", "total", "average"])
 def test_so_it_does_where_visits_are_found_by_iteration(monkeypatch, criterion):
-    monkeypatch.setattr(learned_policy, "_FACTORISE_UP_TO", 0)
+    monkeypatch.setattr(learned_policy, "FACTORISE_UP_TO", 0)
+    monkeypatch.setattr(markov_chains, "FACTORISE_UP_TO", 0)
+    monkeypatch.setattr(markov_chains, "_NARROW_BAND", -1)
     hold_the_learner_against_the_oracle(criterion, masks=False, confounded=False)
 
 

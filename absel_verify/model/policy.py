@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from absel_verify.core.argument_types import AbstractionLike, PolicyLike
 from absel_verify.core.budget import checkpoint, loading
@@ -28,6 +28,9 @@ from absel_verify.model.policy_columns import (
     free_title,
 )
 from absel_verify.model.spellings import Spellings, number_in
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FLAGS = {"true": 1, "false": 0}
 
@@ -192,7 +195,7 @@ def policy_of(
     return Policy(table.place.file or "policy", columns, distributions, seen)
 
 
-def _table(source: Any, ignore: str | Iterable[str]) -> _PolicyCells:
+def _table(source: PolicyLike, ignore: str | Iterable[str]) -> _PolicyCells:
     if isinstance(source, str | os.PathLike):
         place = Place(os.fspath(source))
         header, rows = read_rows(source, required=[ACTION])
@@ -215,7 +218,9 @@ def _table(source: Any, ignore: str | Iterable[str]) -> _PolicyCells:
     return _PolicyCells(place, columns, rows)
 
 
-def _records(source: Any) -> list[Mapping[object, object]]:
+def _records(
+    source: Policy | pd.DataFrame | Iterable[Mapping[str, object]],
+) -> list[Mapping[str, object]]:
     if not isinstance(source, Policy):
         return source.to_dict("records") if hasattr(source, "to_dict") else list(source)
     weight = PROBABILITY + "_" * (PROBABILITY in source.columns)

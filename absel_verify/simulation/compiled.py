@@ -1,4 +1,4 @@
-"""The compiled sampler: episodes under a policy, or one step of many states at once.
+"""The compiled sampler: episodes of uniform play, or one step of many states at once.
 
 Values travel as codes: a component's code is the position in its `values`, and an action's in the
 model's `actions`.
@@ -30,7 +30,6 @@ from absel_verify.model.expressions.tree import (
 from absel_verify.model.factored_mdp import END, Abstraction, Model
 from absel_verify.simulation import kernel
 from absel_verify.simulation.kernel import ACTION_SLOT, CURSOR, FAULT, MISSING, TIME_SLOT, Array
-from absel_verify.simulation.policies import SamplingPolicy, uniform_play
 from absel_verify.simulation.tables import Slots, Tabulator, summands
 
 _CELLS_A_CHUNK = 2**22
@@ -68,10 +67,8 @@ class _Program(NamedTuple):
     draws: int
 
 
-def run_model(
-    model: Model, steps: int, rng: np.random.Generator, policy: SamplingPolicy | None = None
-) -> Rollout:
-    return CompiledSampler(model).run(steps, rng, policy)
+def run_model(model: Model, steps: int, rng: np.random.Generator) -> Rollout:
+    return CompiledSampler(model).run(steps, rng)
 
 
 class CompiledSampler:
@@ -132,12 +129,10 @@ class CompiledSampler:
         coded = map(Coded, columns, (self._slots.values[var] for var in program.results))
         return dict(zip(abstraction.entries, coded, strict=True))
 
-    def run(
-        self, steps: int, rng: np.random.Generator, policy: SamplingPolicy | None = None
-    ) -> Rollout:
-        """`steps` steps of one episode after another; by default under uniform play."""
+    def run(self, steps: int, rng: np.random.Generator) -> Rollout:
+        """`steps` steps of one episode after another, under uniform play."""
         start, step, slots = self._start, self._step, self._slots
-        self._tabulator.define_action(policy or uniform_play(self.model))
+        self._tabulator.define_uniform_play(self.model)
         nodes = np.concatenate([start.nodes, self._tabulator.take_nodes(), step.nodes])
         draws, size = _number_draws(nodes), len(self._state_slots)
         recorded = [*self.model.state_vars, ACTION, *step.results[size:]]

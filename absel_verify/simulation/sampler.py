@@ -13,7 +13,6 @@ from absel_verify.model.expressions.rule import Network, Rule, topological_order
 from absel_verify.model.expressions.tree import ACTION, Var, next_value
 from absel_verify.model.factored_mdp import END, REWARD, Model, State
 from absel_verify.model.inference.variable_elimination import Row, tuple_getter
-from absel_verify.simulation.policies import TIME, SamplingPolicy
 
 # Gives a number in [0, 1), as `numpy.random.Generator.random` does.
 Uniform = Callable[[], float]
@@ -69,16 +68,11 @@ class Sampler:
             env[draw.var] = draw(env, uniform())
         return Step(self.next_state_of(env), env[REWARD], bool(env[END]))
 
-    def episode(self, policy: SamplingPolicy | Act, uniform: Uniform) -> Iterator[Transition]:
+    def episode(self, policy: Act, uniform: Uniform) -> Iterator[Transition]:
         """The steps of one episode, up to its end or its horizon, if it has either."""
         state = self.start(uniform)
-        for time in range(self.model.horizon) if self.model.horizon else itertools.count():
-            if isinstance(policy, SamplingPolicy):
-                chances = policy.distribution(self.environment(state) | {TIME: time})
-                thresholds = [*itertools.accumulate(map(float, chances.values()))][:-1]
-                action = list(chances)[bisect.bisect(thresholds, uniform())]
-            else:
-                action = policy(state)
+        for _ in range(self.model.horizon) if self.model.horizon else itertools.count():
+            action = policy(state)
             yield Transition(state, action, outcome := self.step(state, action, uniform))
             if outcome.ended:
                 return

@@ -71,12 +71,14 @@ def memory_range(
     optimal: Solution | None = None,
     floor: float = -math.inf,
     tolerance: float = DEFAULT_TOLERANCE,
+    threshold: float | None = None,
 ) -> Range:
     """What the best agent with memory earns. `floor` is what some such agent is known to earn.
 
-    The search stops once the width is within `tolerance`, as a share of the values.
+    The search stops once the width is within `tolerance`, as a share of the values, or once the
+    range lies on one side of `threshold`.
     """
-    best = _Best(floor, tolerance, "value with memory")
+    best = _Best(floor, tolerance, threshold=threshold)
     with _as_far_as_it_gets():
         optimal = optimal or solve(mdp, criterion, budget)
         best.note(high=optimal.range.high)
@@ -88,11 +90,11 @@ def memory_range(
         if not hides_masks:
             _narrow(observed, criterion, optimal, budget, best)
         else:
-            aided = _Best(floor, tolerance, high=best.range.high)
+            aided = _Best(floor, tolerance, high=best.range.high, threshold=threshold)
             with _as_far_as_it_gets():
                 _narrow(observed, criterion, optimal, budget.part(share=0.5), aided)
             best.note(high=aided.range.high)
-            unaided = _Best(floor, tolerance, high=best.range.high)
+            unaided = _Best(floor, tolerance, high=best.range.high, threshold=threshold)
             with _as_far_as_it_gets():
                 _narrow(observe(mdp, labels), criterion, optimal, budget, unaided, is_aided=False)
             best.note(low=unaided.range.low)
@@ -109,13 +111,15 @@ def memoryless_ceiling(
     floor: float = -math.inf,
     ceiling: float = math.inf,
     tolerance: float = DEFAULT_TOLERANCE,
+    threshold: float | None = None,
 ) -> MemorylessBound:
     """A ceiling on the memoryless agent, which may randomise, and sees the time under a horizon.
 
-    It lowers a known `ceiling` toward `floor`, the value of the best policy so far. On a model
-    that is not small it returns at once.
+    It lowers a known `ceiling` toward `floor`, the value of the best policy so far. It stops
+    early once it knows on which side of `threshold` the value lies. On a model that is not small
+    it returns at once.
     """
-    best, policy = _Best(floor, tolerance, "memoryless value", high=ceiling), None
+    best, policy = _Best(floor, tolerance, "memoryless value", ceiling, threshold), None
     with _as_far_as_it_gets():
         best.note(high=(optimal or solve(mdp, criterion, budget)).range.high)
         if best.is_done():
@@ -128,7 +132,13 @@ def memoryless_ceiling(
         else:
             low, high = best.range
             high, table = branch_and_bound(
-                observed.model, criterion, budget, floor=low, ceiling=high, goal=best.goal
+                observed.model,
+                criterion,
+                budget,
+                floor=low,
+                ceiling=high,
+                goal=best.goal,
+                threshold=threshold,
             )
             best.note(high=high + UNDERFLOW)
         if table is not None and shown.max() + 1 == len(np.unique(labels)):
@@ -147,9 +157,10 @@ class _Best:
         tolerance: float = 0.0,
         title: str = "value with memory",
         high: float = math.inf,
+        threshold: float | None = None,
     ) -> None:
         self.range, self._tolerance, self._title = Range(low, high), tolerance, title
-        self._scale = 0.0
+        self.threshold, self._scale = threshold, 0.0
 
     def note(self, *, low: float = -math.inf, high: float = math.inf) -> None:
         # Comparisons with NaN, which overflow can give, are false.
@@ -168,6 +179,8 @@ class _Best:
         if found:
             self.note(low=found.low - UNDERFLOW, high=found.high + UNDERFLOW)
             announce(f"{self._title}: {self.range.low:.6g} to {self.range.high:.6g}")
+        if self.threshold is not None and not self.range.low < self.threshold <= self.range.high:
+            return True
         return self.range.width <= self.goal
 
 
@@ -204,24 +217,21 @@ def _narrow(
     if best.is_done():
         return
     _load_search(budget)
-    from absel_verify.solvers.beliefs import long_run, starting
+    from absel_verify.solvers.beliefs import long_run
+    from absel_verify.solvers.beliefs.search import endless_search, timed_search
 
     mdp, model = observed.mdp, observed.model
     if criterion.name is CriterionKind.HORIZON:
-        search = starting.timed_search(
-            model.discounted(criterion.discount), criterion.horizon, budget
-        )
+        search = timed_search(model.discounted(criterion.discount), criterion.horizon, budget)
         search.run(budget, best.goal, best.is_done)
     elif criterion.name is not CriterionKind.AVERAGE:
-        search = starting.endless_search(observed, criterion, optimal.upper, budget)
+        search = endless_search(observed, criterion, optimal.upper, budget)
         search.run(budget, best.goal, best.is_done)
     else:
         for discount, share in _GUIDES:
             guide, part = Criterion(CriterionKind.DISCOUNTED, discount, 0), budget.part(share=share)
             with _as_far_as_it_gets():
-                search = starting.endless_search(
-                    observed, guide, solve(mdp, guide, part).upper, part
-                )
+                search = endless_search(observed, guide, solve(mdp, guide, part).upper, part)
                 _run_to(search, part.part(share=0.6), best.goal / guide.leak / 4)
                 if chain := long_run.controlled(model, search.lower, budget):
                     earned = evaluate_policy(chain, np.ones(len(chain.action)), criterion, budget)
@@ -249,9 +259,9 @@ def _best_in_time(
     model, floor = observed.model.discounted(criterion.discount), best.range.low
     blind, rules = rule_model(model)
     _load_search(budget)
-    from absel_verify.solvers.beliefs import starting
+    from absel_verify.solvers.beliefs.search import timed_search
 
-    search = starting.timed_search(blind, criterion.horizon * len(rules), budget)
+    search = timed_search(blind, criterion.horizon * len(rules), budget)
     search.run(budget, best.goal, best.is_done)
     if search.range.low <= floor:
         return None

@@ -10,11 +10,10 @@ import pytest
 from scipy.stats import binom, binomtest
 
 from absel_verify import InputError, build_model, load
-from absel_verify.model.expressions.tree import ACTION, next_value, now
+from absel_verify.model.expressions.tree import ACTION, next_value
 from absel_verify.model.factored_mdp import END, REWARD
 from absel_verify.simulation import tables
 from absel_verify.simulation.compiled import CompiledSampler
-from absel_verify.simulation.policies import TIME, SamplingPolicy, uniform_play
 from absel_verify.simulation.sampler import Sampler
 from support.distributions import AWKWARD, exact_distribution
 
@@ -123,26 +122,21 @@ TIMED = {
 }
 
 
-def late_starter(seen):
-    return (
-        {"go": 1}
-        if seen[TIME]
-        else {"go": 0.25 + seen[now("x")] / 2, "stay": 0.75 - seen[now("x")] / 2}
-    )
-
-
-def test_both_samplers_follow_a_policy_that_reads_the_time():
-    model, policy = load(TIMED), SamplingPolicy((now("x"), TIME), late_starter)
-    exact = {(0, 0, "stay"): 3 / 8, (0, 0, "go"): 1 / 8, (0, 1, "stay"): 1 / 8, (0, 1, "go"): 3 / 8}
-    exact |= {(1, 0, "go"): 0.45, (1, 1, "go"): 0.55, (2, 0, "go"): 0.1, (2, 1, "go"): 0.9}
-    exact = {key: chance / 3 for key, chance in exact.items()}
-    run = CompiledSampler(model).run(3 * DRAWS, np.random.default_rng(0), policy)
+def test_both_samplers_start_again_at_the_horizon():
+    model = load(TIMED)
+    up = {0: 0.5, 1: 0.55, 2: 0.55}
+    keys = itertools.product(up, (0, 1), model.actions)
+    exact = {(time, x, a): (up[time] if x else 1 - up[time]) / 6 for time, x, a in keys}
+    run = CompiledSampler(model).run(3 * DRAWS, np.random.default_rng(0))
     actions = np.array(run.action.values)[run.action.codes].tolist()
     assert fits(
         Counter(zip(run.step.tolist(), run.state["x"].codes.tolist(), actions, strict=True)), exact
     )
     sampler, rng = Sampler(model), random.Random(0)
-    episodes = (enumerate(sampler.episode(policy, rng.random)) for _ in range(3000))
+    episodes = (
+        enumerate(sampler.episode(lambda _: rng.choice(model.actions), rng.random))
+        for _ in range(3000)
+    )
     steps = itertools.chain.from_iterable(episodes)
     assert fits(Counter((time, *step.state, step.action) for time, step in steps), exact)
 
@@ -150,7 +144,10 @@ def test_both_samplers_follow_a_policy_that_reads_the_time():
 def test_an_episode_stops_at_its_end_and_plays_what_is_available():
     model = load(TIMED | {"horizon": 50, "terminal": "x == 1", "available": "action == go or x"})
     sampler, rng = Sampler(model), random.Random(0)
-    for policy in (uniform_play(model), lambda state: "go") * 20:
+    for policy in (
+        lambda state: rng.choice(sampler.available_actions(state)),
+        lambda state: "go",
+    ) * 20:
         *earlier, last = sampler.episode(policy, rng.random)
         assert last.outcome.ended
         assert not any(step.outcome.ended for step in earlier)

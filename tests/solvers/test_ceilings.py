@@ -36,7 +36,7 @@ class FloorTooHigh(AssertionError):
 
 
 def turns(count):
-    return Budget().part(work=100_000 * count)
+    return Budget(work=15_000 + 4_000 * count)
 
 
 def posed(model, name="seen"):
@@ -261,6 +261,22 @@ def test_a_budget_that_ends_gives_what_there_is_and_progress_is_shown():
     assert -20 <= found.low < 19.37 < found.high < 88
     assert any("value with memory" in message for message in said)
     assert ceilings.memory_range(*problem, Budget(0)) == (-math.inf, math.inf)
+
+
+def test_the_search_gets_past_beliefs_whose_values_fall_only_later():
+    bit = {"values": [0, 1], "start": 0}
+    cue = {"values": [0, 1], "start": "bernoulli(1/2)", "next": "bernoulli(1/2)"}
+    components = {"cue": cue, "echo": bit | {"next": "cue"}, "due": bit | {"next": "echo"}}
+    rules = {"reward": "action == due", "discount": 0.9, "abstractions": {"seen": []}}
+    model = build_model(actions=[0, 1], components=components, **rules)
+    assert ceilings.memory_range(*posed(model), turns(100)) == pytest.approx((5.95,) * 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("threshold", [10, 30])
+def test_the_search_stops_on_one_side_of_a_threshold(threshold):
+    found = ceilings.memory_range(*posed(tiger(discount=0.95)), Budget(), threshold=threshold)
+    assert not found.low < threshold <= found.high
+    assert found.low < 19.372 and found.high > 19.371 and found.width > 0.01
 
 
 def test_the_quick_ceiling_does_not_load_numba():

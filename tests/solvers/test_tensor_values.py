@@ -8,15 +8,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from absel_verify import build_model, check, load
+from absel_verify import build_model, load
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import Limit, TooLarge
 from absel_verify.core.progress import listening
 from absel_verify.model.factored_mdp import keeping
+from absel_verify.model.flat.batch_inference import rows_of
 from absel_verify.model.flat.enumeration import enumerate_states
 from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.criterion import Criterion
-from absel_verify.solvers.factored import bellman, expectation, local_features, max_sum
+from absel_verify.solvers.factored import bellman, expectation, local_features
 from absel_verify.solvers.factored.linear_ceiling import linear_ceiling
 from absel_verify.solvers.factored.memoryless import GRAIN
 from absel_verify.solvers.factored.tables import RuleTables
@@ -49,7 +50,8 @@ def solver_of(model, budget=None):
 def earned(model, listing, policy):
     """The enumerated range of a policy found on the tensor."""
     mdp, (_, columns) = listing.mdp, policy.labels
-    rows = {view: k for k, (view, _) in enumerate(policy.rows())}
+    views = rows_of(list(columns.values()), np.arange(policy.labels.size))
+    rows = {view: k for k, view in enumerate(views)}
     shown = {var.name: column for var, column in listing.columns.items()}
     row = [
         rows[tuple(shown[name].values[shown[name].codes[s]] for name in columns)]
@@ -112,19 +114,6 @@ def test_rings_are_solved_narrowly_under_each_criterion(changes):
     optimum, policy = hold(small_ring(**changes), ["up_0", "up_1", "up_2", "up_3"])
     assert optimum.is_within(1e-7) and policy.is_within(1e-7)
     assert 0.5 * optimum.low < policy.low < optimum.high
-
-
-@pytest.mark.parametrize(("quick_transitions", "uses_tensors"), [(100, True), (10**6, False)])
-def test_tensors_go_first_where_enumeration_is_slow(monkeypatch, quick_transitions, uses_tensors):
-    expected, values, heard = check(small_ring(), drop=["up_0"]), "absel_verify.analysis.values", []
-    monkeypatch.setattr(f"{values}.tensor_fallback._FEWEST_BITS_TO_PREFER", 0)
-    monkeypatch.setattr(f"{values}.enumerations._QUICK_TRANSITIONS", quick_transitions)
-    original = TensorSolver.memoryless
-    monkeypatch.setattr(TensorSolver, "memoryless", lambda *a: heard.append(a) or original(*a))
-    found = check(small_ring(), drop=["up_0"])
-    assert bool(heard) == uses_tensors
-    assert found.optimal_value == pytest.approx(expected.optimal_value, rel=1e-9)
-    assert found.abstractions[0].value == pytest.approx(expected.abstractions[0].value, rel=0.02)
 
 
 def test_long_runs_of_the_compiled_loop(monkeypatch):
@@ -228,8 +217,10 @@ def swap_two_actions(patch):
 
 
 def miss_the_worst_state(patch):
-    original = max_sum.MaxSum.__call__
-    patch.setattr(max_sum.MaxSum, "__call__", lambda *a: (original(*a)[0] - 1, original(*a)[1]))
+    original = local_features.MaxSum.__call__
+    patch.setattr(
+        local_features.MaxSum, "__call__", lambda *a: (original(*a)[0] - 1, original(*a)[1])
+    )
 
 
 def count_one_step(patch):

@@ -9,8 +9,15 @@ import numpy as np
 from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, Value
 from absel_verify.model.flat.exact import ENDED, POMDP
 from absel_verify.model.flat.expected_rewards import rounded
-from absel_verify.model.flat.rational import RationalNumbers, RationalRow, rational
-from absel_verify.model.flat.sparse import SMALLEST, Array, SparseMDP, with_end
+from absel_verify.model.flat.sparse import (
+    SMALLEST,
+    Array,
+    RationalNumbers,
+    RationalRow,
+    SparseMDP,
+    rational,
+    with_end,
+)
 
 # By abstract state and action: the probability of each reward's number with each next state.
 InducedTable = Mapping[int, Mapping[Value, Mapping[tuple[int, int], Probability]]]

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
-from absel_verify.model.flat.sparse import Array, SparseMDP
+from absel_verify.model.flat.sparse import Array, SparseMDP, steps_from
 
 _ROUNDS_ON_ALL_PAIRS = 12
 
@@ -34,18 +34,11 @@ def _graph_of(mdp: SparseMDP, allowed: Array | None = None) -> sparse.csr_array:
 
 def steps_to(mdp: SparseMDP, goal: Array, allowed: Array | None = None) -> Array:
     """By node, the fewest steps in which the mask `goal` may be reached; infinite if it cannot."""
-    return _distances(_graph_of(mdp, allowed).T, goal)
+    return steps_from(_graph_of(mdp, allowed).T, np.flatnonzero(goal))
 
 
 def steps_from_start(mdp: SparseMDP, allowed: Array | None = None) -> Array:
-    return _distances(_graph_of(mdp, allowed), mdp.start > 0)
-
-
-def _distances(graph: sparse.sparray, sources: Array) -> Array:
-    if not sources.any():
-        return np.full(len(sources), np.inf)
-    indices = np.flatnonzero(sources)
-    return csgraph.dijkstra(graph.tocsr(copy=True), indices=indices, unweighted=True, min_only=True)
+    return steps_from(_graph_of(mdp, allowed), np.flatnonzero(mdp.start))
 
 
 def may_enter(mdp: SparseMDP, nodes: Array) -> Array:
@@ -106,15 +99,12 @@ def _peeled_one_by_one(
     return allowed & _has_a_way(mdp, allowed)[mdp.pair_node]
 
 
-def maximal_end_components(
-    mdp: SparseMDP, allowed: Array | None = None, budget: Budget | None = None
-) -> EndComponents:
+def maximal_end_components(mdp: SparseMDP, allowed: Array | None, budget: Budget) -> EndComponents:
     """The largest sets that a policy can stay in for ever while visiting all of their nodes.
 
     The end is one of them, if its pair is allowed.
     """
     inside = np.ones(len(mdp.action), bool) if allowed is None else allowed
-    budget = budget or Budget()
     while True:
         budget.spend(500 + 15 * mdp.work)
         group = csgraph.connected_components(_distinct(mdp, inside), connection="strong")[1]
@@ -143,14 +133,11 @@ def _distinct(mdp: SparseMDP, allowed: Array) -> sparse.csr_array:
     return owner @ mdp.sparse_moves
 
 
-def almost_surely_reaching(
-    mdp: SparseMDP, goal: Array, allowed: Array | None = None, budget: Budget | None = None
-) -> tuple[Array, Array]:
+def almost_surely_reaching(mdp: SparseMDP, goal: Array, budget: Budget) -> tuple[Array, Array]:
     """The nodes from which a policy gets to `goal` with probability 1, and the pairs that keep
     it so."""
     at_goal = goal[mdp.pair_node]
-    safe = ~at_goal if allowed is None else allowed & ~at_goal
-    budget = budget or Budget()
+    safe = ~at_goal
     while True:
         budget.spend(500 + 15 * mdp.work)
         able = np.isfinite(steps_to(mdp, goal, safe)) & (goal | _has_a_way(mdp, safe))

@@ -14,6 +14,9 @@ from absel_verify.model.factored_mdp import Abstraction, State
 from absel_verify.model.flat.batch_inference import Column, grouped, rows_of
 from absel_verify.model.flat.sparse import Array, SparseMDP
 
+MAX_TRANSITIONS = 20_000_000
+BYTES_A_TRANSITION = 80  # at the peak, while the matrix is put together
+
 
 class Labelling(NamedTuple):
     labels: Array  # by situation, a number for what it looks like; the end has the last to itself

@@ -8,31 +8,39 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.core.progress import announce
-from absel_verify.model.expressions.numbers import ZERO
+from absel_verify.model.expressions.numbers import ZERO, Value
+from absel_verify.model.expressions.rule import Network, topological_order
 from absel_verify.model.expressions.tree import ACTION, Var, next_value, now
 from absel_verify.model.factored_mdp import END
 from absel_verify.model.flat.batch_inference import BatchQuery, Column, grouped, rows_of
-from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP
+from absel_verify.model.flat.enumerated_mdp import (
+    BYTES_A_TRANSITION,
+    MAX_TRANSITIONS,
+    EnumeratedMDP,
+)
 from absel_verify.model.flat.expected_rewards import RuleMean, expected_rewards
 from absel_verify.model.flat.kernel_enumeration import enumerate_kernel
-from absel_verify.model.flat.rational import RationalNumbers, RationalRow, remembered
-from absel_verify.model.flat.size_limits import (
-    BYTES_A_TRANSITION,
-    MAX_PAIRS,
-    MAX_TRANSITIONS,
-    refuse_if_hopeless,
+from absel_verify.model.flat.sparse import (
+    Array,
+    RationalNumbers,
+    RationalRow,
+    remembered,
+    steps_from,
+    with_end,
 )
-from absel_verify.model.flat.sparse import Array, with_end
 from absel_verify.model.flat_model import STATE
 from absel_verify.model.graph.graph import DependencyGraph
 
 _TRANSITIONS_A_BATCH = 500_000
 _LEVELS_BEFORE_ADDING_ALL = 64
+MAX_PAIRS = 4_000_000
+_MAX_COMPONENTS = 3_000  # planning the inference takes time and memory in the square of this
+_FEW_COMPONENTS = 20
+_STEPS_TRIED = 3
 
 
 def enumerate_states(
@@ -45,7 +53,7 @@ def enumerate_states(
     flat = structure.original.without_memory
     if flat.kernel and list(cone) == [STATE] and not structure.iid_noise(cone):
         return enumerate_kernel(flat, budget)
-    refuse_if_hopeless(structure, cone)
+    _refuse_if_hopeless(structure, cone)
     return _Enumerator(structure, cone, budget, max_transitions).enumerated()
 
 
@@ -87,7 +95,10 @@ class _Enumerator:
         )
         del batches
         count, each = len(self.nodes), self.noise_count
-        reached = _reachable(starts, situation[pair] // each, target, count)
+        arcs = situation[pair] // each, np.where(target < 0, count, target)
+        graph = sparse.csr_array((np.ones(len(pair), bool), arcs), shape=(count + 1, count + 1))
+        reached = np.isfinite(steps_from(graph, starts))[:-1]
+        del arcs, graph
         renumbered = np.append(np.cumsum(reached) - 1, -1)
         pairs_kept = reached[situation // each]
         moves_kept = pairs_kept[pair]
@@ -224,10 +235,34 @@ class _Enumerator:
         return np.array(numbers)[case]
 
 
-def _reachable(starts: Array, sources: Array, targets: Array, count: int) -> Array:
-    going = targets >= 0
-    arcs = np.append(sources[going], np.full(len(starts), count)), np.append(targets[going], starts)
-    graph = sparse.csr_array((np.ones(len(arcs[0]), bool), arcs), shape=(count + 1, count + 1))
-    reached = np.zeros(count + 1, bool)
-    reached[csgraph.breadth_first_order(graph, count, return_predecessors=False)] = True
-    return reached[:-1]
+def _refuse_if_hopeless(structure: DependencyGraph, cone: Sequence[str]) -> None:
+    """Raises `TooLarge` if the start, or one of the first steps of one episode, is too wide."""
+    if len(cone) <= _FEW_COMPONENTS:
+        return
+    if len(cone) > _MAX_COMPONENTS:
+        raise TooLarge(f"over {_MAX_COMPONENTS:,} components bear on it")
+    model, current = structure.model, [now(name) for name in cone]
+    state = _one_outcome(model.start_network, current, {})
+    following = [next_value(name) for name in cone]
+    for _ in range(0 if structure.is_bandit else _STEPS_TRIED):
+        given = {**state, ACTION: model.available_actions(state)[0]}
+        drawn = _one_outcome(model.step_network, [*following, END], given)
+        if drawn[END]:
+            return
+        state = {var: drawn[later] for var, later in zip(current, following, strict=True)}
+
+
+def _one_outcome(
+    network: Network, wanted: Sequence[Var], given: dict[Var, Value]
+) -> dict[Var, Value]:
+    """Wanted variables that read only `given` are independent, so their outcomes multiply."""
+    known, counted, outcomes = dict(given), set(wanted), 1
+    for var in topological_order(network, wanted):
+        reads = network[var].expr.reads
+        distribution = network[var].distribution({read: known[read] for read in reads})
+        known[var] = max(distribution, key=distribution.__getitem__)
+        if var in counted and all(read in given for read in reads):
+            outcomes *= len(distribution)
+            if outcomes > MAX_TRANSITIONS:
+                raise TooLarge(f"there are over {MAX_TRANSITIONS:,} transitions to enumerate")
+    return known

@@ -15,8 +15,7 @@ from absel_verify.model.expressions.rule import Rule, roots
 from absel_verify.model.expressions.tree import ACTION, Var
 from absel_verify.model.factored_mdp import REWARD, Model
 from absel_verify.model.flat.batch_inference import BatchQuery, Column, grouped, rows_of
-from absel_verify.model.flat.rational import rational
-from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array
+from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array, rational
 
 CANCELLED = 1e-10  # a sum whose error is over this share of it is done again in rationals
 MAX_EXACT_CASES = 20_000

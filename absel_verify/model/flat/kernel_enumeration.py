@@ -14,11 +14,23 @@ from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, simpl
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.flat.batch_inference import Column
-from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP
+from absel_verify.model.flat.enumerated_mdp import (
+    BYTES_A_TRANSITION,
+    MAX_TRANSITIONS,
+    EnumeratedMDP,
+)
 from absel_verify.model.flat.expected_rewards import CANCELLED, MAX_EXACT_CASES, rounded
-from absel_verify.model.flat.rational import RationalNumbers, RationalRow, rational, remembered
-from absel_verify.model.flat.size_limits import BYTES_A_TRANSITION, MAX_TRANSITIONS
-from absel_verify.model.flat.sparse import EPSILON, SMALLEST, UNDERFLOW, Array, with_end
+from absel_verify.model.flat.sparse import (
+    EPSILON,
+    SMALLEST,
+    UNDERFLOW,
+    Array,
+    RationalNumbers,
+    RationalRow,
+    rational,
+    remembered,
+    with_end,
+)
 from absel_verify.model.flat_model import STATE
 from absel_verify.model.transition_kernel import RELATIVE_ERROR, TransitionKernel
 

@@ -12,8 +12,17 @@ from scipy import sparse
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ONE, ZERO
-from absel_verify.model.flat.rational import RationalNumbers, RationalSource, rational, remembered
-from absel_verify.model.flat.sparse import EPSILON, SMALLEST, UNDERFLOW, Array, SparseMDP
+from absel_verify.model.flat.sparse import (
+    EPSILON,
+    SMALLEST,
+    UNDERFLOW,
+    Array,
+    RationalNumbers,
+    RationalSource,
+    SparseMDP,
+    rational,
+    remembered,
+)
 
 _LEAST_DIVISOR = 1e-250  # nearer to `UNDERFLOW`, a probability has no known relative error
 

@@ -15,24 +15,78 @@ What the floats promise:
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from flint import fmpq
 from scipy import sparse
+from scipy.sparse import csgraph
 
-from absel_verify.model.flat.rational import RationalSource
+from absel_verify.core.budget import Budget
+from absel_verify.model.expressions.numbers import ONE, ZERO
 
-Array = np.ndarray[Any, Any]
-Matrix = Any  # dense or sparse
+Array: TypeAlias = np.ndarray
+Matrix: TypeAlias = Any  # dense, or one of SciPy's sparse formats, which have no type stubs
 
 EPSILON = 2.0**-52  # twice the error of one operation; the spare half covers products of errors
 SMALLEST = 1e-300  # a smaller probability is stored as this
 UNDERFLOW = 1e-280
 
 _DENSE_CELLS = 40_000
+RationalRow = dict[int, fmpq]
+
+
+class RationalNumbers(NamedTuple):
+    start: list[fmpq]  # by node
+    weight: list[fmpq]  # by situation
+    reward: list[fmpq]  # by pair
+    moves: list[RationalRow]  # by pair: the probability of each next node
+
+    def with_end(self) -> RationalNumbers:
+        """With the last node added, which stays and pays nothing."""
+        end = len(self.start)
+        return RationalNumbers(
+            [*self.start, ZERO],
+            [*self.weight, ONE],
+            [*self.reward, ZERO],
+            [*self.moves, {end: ONE}],
+        )
+
+    def mixed(
+        self, shares: Iterable[tuple[int, int, fmpq]], count: int
+    ) -> tuple[list[fmpq], list[RationalRow]]:
+        """The rewards and moves of `count` mixtures. A share is a mixture, a pair and a weight."""
+        reward = [ZERO] * count
+        moves: list[RationalRow] = [{} for _ in range(count)]
+        for mixture, pair, share in shares:
+            reward[mixture] += share * self.reward[pair]
+            row = moves[mixture]
+            for target, chance in self.moves[pair].items():
+                row[target] = row.get(target, ZERO) + share * chance
+        return reward, moves
+
+
+RationalSource = Callable[[Budget], RationalNumbers]
+
+
+def rational(number: float | Fraction) -> fmpq:
+    return fmpq(*number.as_integer_ratio())
+
+
+def remembered(source: RationalSource) -> RationalSource:
+    """`source`, worked out once, by the first caller whose budget is enough."""
+    found: list[RationalNumbers] = []
+
+    def numbers(budget: Budget) -> RationalNumbers:
+        if not found:
+            found.append(source(budget))
+        return found[0]
+
+    return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +149,9 @@ class SparseMDP:
         return np.maximum.reduceat(scores, self.first_pair)
 
     def argbest(self, scores: Array) -> Array:
-        return first_best(scores, self.first_pair, self.situation)
+        """The first pair with the highest score in each situation."""
+        is_best, count = scores >= self.best(scores)[self.situation], len(scores)
+        return np.minimum.reduceat(np.where(is_best, np.arange(count), count), self.first_pair)
 
     def averaged(self, by_situation: Array) -> Array:
         return np.bincount(self.node, self.weight * by_situation, self.size)
@@ -118,10 +174,12 @@ class SparseMDP:
         return mixing @ self.moves, reward
 
 
-def first_best(scores: Array, firsts: Array, group: Array) -> Array:
-    """The position of the first highest score in each run that begins at one of `firsts`."""
-    is_best = scores >= np.maximum.reduceat(scores, firsts)[group]
-    return np.minimum.reduceat(np.where(is_best, np.arange(len(scores)), len(scores)), firsts)
+def steps_from(graph: Matrix, sources: Array) -> Array:
+    """By node, the fewest arcs from one of the nodes `sources`; infinite if there is no way."""
+    if not len(sources):
+        return np.full(graph.shape[0], np.inf)
+    arcs = sparse.csr_array(graph, copy=True)  # SciPy may sort it in place
+    return csgraph.dijkstra(arcs, indices=sources, unweighted=True, min_only=True)
 
 
 def with_end(

@@ -7,9 +7,8 @@ run through adjacent memory.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from scipy import sparse
 
 from absel_verify.core.compiling import cached_njit
 from absel_verify.model.flat.sparse import Array
@@ -20,13 +19,13 @@ Compressed = tuple[Array, Array, Array]  # bounds, positions, entries
 compiled = cached_njit(nogil=True, error_model="numpy", fastmath={"contract"})
 
 
-def parts(matrix: Any) -> Compressed:
+def parts(matrix: sparse.csr_array | sparse.csc_array) -> Compressed:
     """With one type of index, so that each loop is compiled once."""
     bounds, positions = matrix.indptr, matrix.indices
     return bounds.astype(np.int32, copy=False), positions.astype(np.int32, copy=False), matrix.data
 
 
-def products(beliefs: Any, columns: Array) -> float:
+def products(beliefs: sparse.csr_array, columns: Array) -> float:
     """In one pass of some beliefs over a table with these column bounds."""
     return float((columns[beliefs.indices + 1] - columns[beliefs.indices]).sum(dtype=float))
 

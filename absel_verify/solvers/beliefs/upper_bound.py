@@ -23,6 +23,7 @@ from absel_verify.solvers.beliefs import kernels
 from absel_verify.solvers.beliefs.hidden_model import HiddenModel, Successors, pushed
 
 _SIMPLEX_STEPS = 16
+_TIE = 1e-10  # of a value
 _NEGLIGIBLE = 1e-9  # a point leaves out states that are less likely than this
 
 
@@ -63,7 +64,7 @@ class UpperBound:
         self._keys, self._constant = np.zeros(0, np.int64), np.zeros(0)
         self._rows = sparse.csr_array((0, model.size))
         self._stored = sparse.csr_array((0, model.size))
-        self._table = self._stored.tocsc()
+        self._table, self._spread = self._stored.tocsc(), np.zeros(0)
         self.effort = 0.0
 
     @property
@@ -79,6 +80,7 @@ class UpperBound:
         self.points = sparse.vstack([self.points, beliefs], "csr")
         self._stored = sparse.vstack([self._stored, self.model.over_blocks(beliefs)], "csr")
         self._table = self._stored.tocsc()
+        self._spread = np.append(self._spread, 1 - beliefs.power(2).sum(axis=1))
         self.scores = np.vstack([self.scores, scores])
         self.value = np.append(self.value, scores.max(axis=1))
         self._row = np.vstack([self._row, np.full(scores.shape, -1)])
@@ -110,6 +112,9 @@ class UpperBound:
         corners, count = self.model.size, beliefs.shape[0]
         widest = np.diff(beliefs.indptr).max(initial=1)
         saving = self._stored @ self.value[:corners] - self.value[corners:]
+        # A tie goes to the most mixed point. Else the search never gets past points whose values
+        # fall only once their successors are known.
+        saving += _TIE * (abs(self.value[0]) + abs(self.value[corners:])) * self._spread
         room = beliefs.nnz + min(beliefs.nnz, count * _SIMPLEX_STEPS)
         bounds, points, shares = (
             np.zeros(count + 1, np.int32),

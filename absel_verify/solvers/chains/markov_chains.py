@@ -11,67 +11,91 @@ from scipy.linalg import lapack
 from scipy.sparse import csgraph, linalg
 
 from absel_verify.core.budget import Budget
-from absel_verify.model.flat.sparse import Array, Matrix
+from absel_verify.model.flat.sparse import Array, Matrix, steps_from
 
 Solver = Callable[[Array], Array]
 
-_FACTORISE_UP_TO = 4_000
+FACTORISE_UP_TO = 4_000
 _NARROW_BAND = 800
 ROUNDING = 1e-11
 
 
-def solver(leaky: Matrix, budget: Budget | None = None) -> Solver:
+class Factors:
     """Solves x = b + `leaky` x, for transitions that lose all their mass sooner or later.
 
     The factors pivot on the diagonal. That is stable for such systems, and keeps the rounding of
     a huge value away from the nodes that cannot reach it.
     """
-    size, budget = leaky.shape[0], budget or Budget()
-    if isinstance(leaky, np.ndarray):
-        budget.spend(30 + size**2 / 100 + size**3 / 40_000)
-        both, pivots, singular = lapack.dgetrf((np.eye(size) - leaky).T, overwrite_a=True)
 
-        def substitute(right: Array) -> Array:
+    def __init__(self, leaky: Matrix, budget: Budget) -> None:
+        size, self._is_dense = leaky.shape[0], isinstance(leaky, np.ndarray)
+        if self._is_dense:
+            budget.spend(30 + size**2 / 100 + size**3 / 40_000)
+            *self._dense, singular = lapack.dgetrf((np.eye(size) - leaky).T, overwrite_a=True)
             if singular:
                 raise np.linalg.LinAlgError("the system is singular")
-            return lapack.dgetrs(both, pivots, right, trans=1)[0]
-
-        return substitute
-    system = sparse.csc_array(sparse.eye_array(size) - leaky)
-
-    @functools.cache
-    def factors() -> linalg.SuperLU:
+            return
         try:
-            found = linalg.splu(system, diag_pivot_thresh=0)
+            self._sparse = linalg.splu(system_of(leaky).tocsc(), diag_pivot_thresh=0)
         except RuntimeError as error:
             raise np.linalg.LinAlgError(str(error)) from None
-        budget.spend(600 + size + found.nnz / 20 + found.nnz**2 / size / 8_000)
-        return found
+        budget.spend(600 + size + self._sparse.nnz / 20 + self._sparse.nnz**2 / size / 8_000)
 
-    if size <= _FACTORISE_UP_TO or _bandwidth(system) <= _NARROW_BAND:
-        return lambda right: factors().solve(right)
+    def __call__(self, right: Array, *, transposed: bool = False) -> Array:
+        if self._is_dense:
+            return lapack.dgetrs(*self._dense, right, trans=int(not transposed))[0]
+        return self._sparse.solve(right, "T" if transposed else "N")
 
-    # Where all is close to all, factors fill in but iteration converges.
-    def iterate(right: Array) -> Array:
-        if not factors.cache_info().currsize:
-            scale = abs(right).max() or 1.0
-            # From 0, the method breaks down on a sparse `right` that is never returned to.
-            for first in (None, np.random.default_rng(0).random(size)):
-                found, status = linalg.bicgstab(
-                    system,
-                    right / scale,
-                    first,
-                    rtol=1e-13,
-                    maxiter=1_500,
-                    callback=lambda _: budget.spend(50 + system.nnz / 400 + size / 100),
-                )
-                if abs(system @ found - right / scale).max() <= 1e-10:
-                    return found * scale
-                if status > 0:
-                    break
-        return factors().solve(right)
 
-    return iterate
+def system_of(leaky: Matrix) -> sparse.csr_array:
+    return sparse.csr_array(sparse.eye_array(leaky.shape[0]) - leaky)
+
+
+def iterated(
+    system: Matrix,
+    right: Array,
+    budget: Budget,
+    *,
+    tolerance: float = 1e-13,
+    steps: int = 1_500,
+    guess: Array | None = None,
+) -> Array | None:
+    """The solution by BiCGSTAB, or None if so many `steps` do not find it."""
+    scale, work = abs(right).max() or 1.0, 50 + system.nnz / 300 + len(right) / 100
+    # From 0, the method breaks down on a sparse `right` that is never returned to.
+    anywhere = np.random.default_rng(0).random(len(right))
+    for first in (None if guess is None else guess / scale, anywhere):
+        with np.errstate(all="ignore"):
+            found, status = linalg.bicgstab(
+                system,
+                right / scale,
+                first,
+                rtol=tolerance,
+                maxiter=steps,
+                callback=lambda _: budget.spend(work),
+            )
+            if abs(system @ found - right / scale).max() <= 1_000 * tolerance:
+                return found * scale
+        if status > 0:
+            break
+    return None
+
+
+def solver(leaky: Matrix, budget: Budget | None = None) -> Solver:
+    """As `Factors`; but where all is close to all, factors fill in while iteration converges."""
+    budget, is_small = budget or Budget(), leaky.shape[0] <= FACTORISE_UP_TO
+    factors = functools.cache(lambda: Factors(leaky, budget))
+    if isinstance(leaky, np.ndarray) or is_small:
+        return factors()
+    system = system_of(leaky)
+    if _bandwidth(system) <= _NARROW_BAND:
+        return factors()
+
+    def solve(right: Array) -> Array:
+        found = None if factors.cache_info().currsize else iterated(system, right, budget)
+        return factors()(right) if found is None else found
+
+    return solve
 
 
 def scaled(matrix: Matrix, by_row: Array) -> Matrix:
@@ -112,10 +136,16 @@ def _bandwidth(matrix: Matrix) -> int:
 
 def reaching(transitions: Matrix, targets: Array) -> Array:
     """The number of steps from each node to the nearest target; infinite if there is no way."""
-    if not len(targets):
-        return np.full(transitions.shape[0], np.inf)
-    backwards = sparse.csr_array(transitions.T)
-    return csgraph.dijkstra(backwards, indices=targets, unweighted=True, min_only=True)
+    return steps_from(transitions.T, targets)
+
+
+def classes_of(graph: sparse.csr_array) -> tuple[Array, Array]:
+    """Each node's strongly connected class, and for each class whether it is never left."""
+    count, group = csgraph.connected_components(graph, connection="strong")
+    rows, columns = graph.nonzero()
+    is_closed = np.ones(count, bool)
+    is_closed[group[rows[group[rows] != group[columns]]]] = False
+    return group, is_closed
 
 
 class Chain:
@@ -132,10 +162,7 @@ class Chain:
         graph = sparse.csr_array(away)
         sweep = 15 + graph.nnz / 700 + graph.shape[0] / 200
         budget.spend(600 + 30 * sweep)
-        count, group = csgraph.connected_components(graph, connection="strong")
-        rows, columns = graph.nonzero()
-        is_closed = np.ones(count, bool)
-        is_closed[group[rows[group[rows] != group[columns]]]] = False
+        group, is_closed = classes_of(graph)
         recurrent = np.flatnonzero(is_closed[group])
         # An anchor that is visited often keeps the linear system well conditioned.
         visits = is_closed[group].astype(float)

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.numbers import ONE, ZERO
-from absel_verify.model.flat.rational import RationalRow
+from absel_verify.model.flat.sparse import RationalRow
 
 # Solving a block cannot be interrupted, so its work is foreseen: about a microsecond for so many
 # of size³ × bits², as in Dixon's method.

@@ -43,10 +43,11 @@ class TensorMDP:
 
     def __init__(self, tables: RuleTables, criterion: Criterion, budget: Budget) -> None:
         self.tables, self.criterion = tables, criterion
-        self.expectation = Expectation(tables, budget)
-        self.shape, self.states = tuple(map(tables.size, tables.state)), self.expectation.states
+        self.shape = tuple(map(tables.size, tables.state))
+        self.states = math.prod(self.shape)
         self.work_a_pass = 2 + self.states / 700  # of one operation on a tensor
         budget.reserve(8 * self.states * _WORKING_TENSORS)
+        self.expectation = Expectation(tables, budget)
         is_common = [len(term.actions) == tables.actions for term in tables.terms]
         self.common = np.zeros(self.states)
         self.common += self._summed([t for t, c in zip(tables.terms, is_common, strict=True) if c])

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from queue import Empty, SimpleQueue
 
 import numpy as np
 
@@ -19,7 +17,7 @@ from absel_verify.solvers.factored.tables import RuleTables
 
 _COMPILED_FROM = 1_000_000  # products in a backup; below that, loading Numba costs more
 _THREADS_FROM = 1 << 18  # cells of a result
-_RUN = 2048
+_RUN, _PARTS = 2048, 8
 
 
 class Contraction:
@@ -55,7 +53,7 @@ class Contraction:
             at = self._summed[:, :, None].astype(int) + offsets(step.after)[:, None]
             self._gathered = at[0], self._table[at[1]]
 
-    def __call__(self, tensor: Array, result: Array, threads: _Threads) -> None:
+    def __call__(self, tensor: Array, result: Array, threads: ThreadPoolExecutor) -> None:
         if self._gathered:
             at, chances = self._gathered
             np.einsum("kj,kj->j", tensor[at], chances, out=result[: self.cells])
@@ -70,36 +68,13 @@ class Contraction:
         if self.cells < _THREADS_FROM:
             fill(0, len(self._outer))
         else:
-            threads.share(fill, len(self._outer))
+            # Threads, since the tensors are shared and the kernel runs without the GIL.
+            bounds = [len(self._outer) * k // _PARTS for k in range(_PARTS + 1)]
+            list(threads.map(fill, bounds[:-1], bounds[1:]))
 
 
 def _strides(axes: Sequence[Var], sizes: Mapping[Var, int]) -> dict[Var, int]:
     return {axis: math.prod(sizes[a] for a in axes[k + 1 :]) for k, axis in enumerate(axes)}
-
-
-class _Threads:
-    """The pool's threads start on first use, and end when it is collected."""
-
-    def __init__(self, count: int) -> None:
-        self._count, self._pool = count, ThreadPoolExecutor(max(1, count - 1))
-
-    def share(self, work: Callable[[int, int], None], length: int) -> None:
-        """Each thread takes the next part that is left, so a busy core holds up little."""
-        count = 4 * self._count
-        parts: SimpleQueue[tuple[int, int]] = SimpleQueue()
-        for part in itertools.pairwise(length * k // count for k in range(count + 1)):
-            parts.put(part)
-
-        def take_parts() -> None:
-            with contextlib.suppress(Empty):
-                while True:
-                    work(*parts.get_nowait())
-
-        helpers = [self._pool.submit(take_parts) for _ in range(self._count - 1)]
-        take_parts()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
 
 
 class Expectation:
@@ -109,7 +84,8 @@ class Expectation:
         self._cells = max(plan.largest, self.states)
         budget.reserve(8 * self._cells * (plan.root.depth + 3))
         self._is_compiled = plan.work >= _COMPILED_FROM
-        self._threads = _Threads(_cores() if self._is_compiled else 1)
+        # Its threads start on first use, and end when it is collected.
+        self._threads = ThreadPoolExecutor(min(_PARTS, os.cpu_count() or 1))
         self._contractions: dict[tuple[EliminationStep, bool], Contraction] = {}
         self._spare: list[Array] = []
         terms = sum(map(tables.size, tables.conditionals))
@@ -171,9 +147,3 @@ class Expectation:
                 self._spare.append(tensor)
             tensor = result
         return tensor
-
-
-def _cores() -> int:
-    import joblib
-
-    return min(8, joblib.cpu_count())

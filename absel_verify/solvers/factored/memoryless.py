@@ -11,7 +11,6 @@ import numpy as np
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
-from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import REWARD, Abstraction, CriterionKind
 from absel_verify.model.flat.batch_inference import Column, grouped
 from absel_verify.model.flat.sparse import Array
@@ -39,14 +38,6 @@ class TensorPolicy(NamedTuple):
     range: Range  # of what it earns
     labels: Labels
     grains: Array  # steps × actions × labels: probabilities times GRAIN; one step without a horizon
-
-    def rows(self, step: int = 0) -> list[tuple[tuple[Value, ...], Array]]:
-        """Each label's view, with its grains by action."""
-        columns = [
-            [values[c] for c in codes.tolist()] for codes, values in self.labels.columns.values()
-        ]
-        views = zip(*columns, strict=True) if columns else [()]
-        return list(zip(views, self.grains[step].T, strict=True))
 
 
 def labels_of(mdp: TensorMDP, abstraction: Abstraction) -> Labels:

@@ -68,7 +68,7 @@ def total_reward(mdp: SparseMDP, criterion: Criterion, budget: Budget) -> Soluti
     quotient = collapsed(mdp, ends, nothing, nothing) if len(nothing) > 1 else None
     small = quotient.mdp if quotient else mdp
     end, doubtful = end_of(small), _may_reach_a_loop_that_may_pay(small, budget)
-    able, safe = almost_surely_reaching(small, end, None, budget)
+    able, safe = almost_surely_reaching(small, end, budget)
     going = able & ~doubtful & ~end
     bellman = Bellman(small, 1.0, 0.0, safe)
     choice, values = until_stopped(bellman, going, towards(small, end, safe), budget)

@@ -13,8 +13,7 @@ from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ZERO, fraction
 from absel_verify.model.factored_mdp import CriterionKind
 from absel_verify.model.flat.mixtures import rational_shares, under
-from absel_verify.model.flat.rational import RationalNumbers, rational
-from absel_verify.model.flat.sparse import Array, SparseMDP
+from absel_verify.model.flat.sparse import Array, RationalNumbers, SparseMDP, rational
 from absel_verify.solvers.chains.rational_chains import ByNode, RationalChain, expected, work_of
 from absel_verify.solvers.criterion import Criterion
 from absel_verify.solvers.planning.finite_horizon import played_in_time

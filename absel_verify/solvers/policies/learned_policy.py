@@ -12,14 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.factored_mdp import CriterionKind
-from absel_verify.model.flat.sparse import Array, SparseMDP
-from absel_verify.solvers.chains.krylov import iterated
-from absel_verify.solvers.chains.markov_chains import Chain, reaching, solver
+from absel_verify.model.flat.sparse import Array, SparseMDP, steps_from
+from absel_verify.solvers.chains.markov_chains import FACTORISE_UP_TO, Chain, classes_of, solver
 from absel_verify.solvers.criterion import Criterion
 from absel_verify.solvers.planning.dynamic_programming import solve_in_floats
 from absel_verify.solvers.planning.unverified import undiscounted_choice
@@ -30,7 +28,7 @@ from absel_verify.solvers.solution import PairPolicy, Solution, by_step
 _TIED = 1e-12
 _LEAST_WEIGHT = 1e-290
 _MOST_CHOICES = 50_000_000
-_FACTORISE_UP_TO, _SWEEPS = 4_000, 20
+_SWEEPS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +111,7 @@ def _pair_weights(
     budget.spend(2_000 + 30 * mdp.work)
     policy = by_step(behaviour)(0)
     transitions = sparse.csr_array(mdp.chain(policy)[0])
-    reached = np.isfinite(reaching(transitions.T, np.flatnonzero(mdp.start)))
+    reached = np.isfinite(steps_from(transitions, np.flatnonzero(mdp.start)))
 
     def by_pair(visits: Array, nodes: Array) -> Array:
         flow = np.maximum(visits[mdp.pair_node] * mdp.pair_weight * policy, _LEAST_WEIGHT)
@@ -131,24 +129,18 @@ def _pair_weights(
 def _visits(leaky: sparse.sparray, start: Array, budget: Budget) -> Array:
     """Expected visits, under transitions that lose all their mass sooner or later."""
     inflow = sparse.csr_array(leaky.T)
-    if len(start) > _FACTORISE_UP_TO:
-        system = sparse.eye_array(len(start)) - inflow
-        if (visits := iterated(system, start, budget, tolerance=1e-13, tries=10)) is not None:
-            # Sweeps only add, and so restore the digits of nodes that are rarely visited.
-            for _ in range(_SWEEPS):
-                visits = start + inflow @ np.maximum(visits, 0)
-            return visits
-    return solver(inflow, budget)(start)
+    visits = solver(inflow, budget)(start)
+    # Sweeps only add, and so restore the digits that iteration loses at nodes rarely visited.
+    for _ in range(_SWEEPS if len(start) > FACTORISE_UP_TO else 0):
+        visits = start + inflow @ np.maximum(visits, 0)
+    return visits
 
 
 def _long_run_visits(
     transitions: sparse.csr_array, start: Array, budget: Budget
 ) -> tuple[Array, Array]:
     """Each transient node's expected visits or recurrent node's long-run share, and which it is."""
-    count, group = csgraph.connected_components(transitions, connection="strong")
-    rows, columns = transitions.nonzero()
-    is_closed = np.ones(count, bool)
-    is_closed[group[rows[group[rows] != group[columns]]]] = False
+    group, is_closed = classes_of(transitions)
     is_recurrent = is_closed[group]
     # Self-loops are taken out, so that a tiny chance of leaving is not lost in 1 - p.
     jumps = sparse.csr_array(transitions - sparse.diags_array(transitions.diagonal()))

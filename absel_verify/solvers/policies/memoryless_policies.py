@@ -40,15 +40,13 @@ from absel_verify.solvers.solution import Solution
 # The discounts that guide the climb, one after the other, where the criterion has none.
 _FAR_SIGHTED = (1 - 1e-3, 1 - 1e-7)
 _MOST_TIMED_ENTRIES = 20_000_000
-_TOO_NEAR_SINGULAR = (np.linalg.LinAlgError, RuntimeError)
 
 # What an `effort` of 1 allows. All is counted in work, so any machine finds the same policy.
 _TRANSITIONS_A_CLIMB = 4e6
 _OVERHEAD_IN_TRANSITIONS, _TRANSITIONS_A_NODE = 20_000, 200
 _NODES_TO_COUNT = 600
 _FEWEST_STEPS, _MOST_STEPS = 10, 80
-_TRY_ALL_UP_TO = 64
-_OPERATIONS_TO_TRY_ALL = 3e8
+_TRY_ALL_UP_TO, _FEW_NODES = 64, 100
 _WORK_ON_BACKTRACKING = 100_000
 _RESTARTS = 4
 
@@ -69,13 +67,6 @@ class MemorylessPolicy:
 
     probabilities: Array
     value: float
-
-    def by_pair(self, mdp: SparseMDP, labels: Array, step: int = 0) -> Array:
-        table = self.probabilities[min(step, len(self.probabilities) - 1)]
-        return PolicySpace(mdp, labels).by_pair(table)
-
-    def by_step_and_pair(self, mdp: SparseMDP, labels: Array) -> Iterator[Array]:
-        return map(PolicySpace(mdp, labels).by_pair, self.probabilities)
 
 
 def find_memoryless_policy(
@@ -107,7 +98,7 @@ def find_memoryless_policy(
                     search.best = found
                 if found.value >= goal:
                     break
-    except TooLarge:
+    except (TooLarge, np.linalg.LinAlgError):
         if search.best is None:
             raise
     if search.best is None:
@@ -156,7 +147,7 @@ class _PolicySearch:
         yield from self._given([uniform_by_pair(space.mdp)])
         if space.somewhere.sum(axis=1).max() == 1 and self.best:
             return
-        with contextlib.suppress(TooLarge, *_TOO_NEAR_SINGULAR):
+        with contextlib.suppress(TooLarge, np.linalg.LinAlgError):
             learned = learn(space, self.criterion, self.budget.part(share=0.5))
             yield from self._given(learned.by_pair(space.mdp))
         promised = self.best
@@ -185,7 +176,7 @@ class _PolicySearch:
             return
         self._valued.add(key)
         value = math.nan
-        with contextlib.suppress(*_TOO_NEAR_SINGULAR):
+        with contextlib.suppress(np.linalg.LinAlgError):
             policy = self.space.by_pair(table)
             value = policy_value(self.space.mdp, policy, self.criterion, self.budget)
         yield MemorylessPolicy(table[None], -math.inf if math.isnan(value) else value)
@@ -212,7 +203,7 @@ class _PolicySearch:
             for [table] in self._deterministic(advice, 0, int(self.effort * _TRY_ALL_UP_TO)):
                 seeds += [table] * (len(seeds) == 1)
                 yield from self._with_value(table)
-                if not (is_tiny or self.guides[0].is_small):
+                if not (is_tiny or space.mdp.size <= _FEW_NODES):
                     break
         if not self.best:
             if self.criterion.horizon:
@@ -250,10 +241,6 @@ class _PolicySearch:
                 yield (1 - shaken) * best.table + shaken * noise
 
         best = Peak(uniform, -math.inf)
-        if self.guides[-1].is_small:
-            corner = self._best_corner(allowed, space.greedy(advice, allowed))
-            yield corner
-            best = guide.polished(corner, allowed, few)
         for first in firsts():
             if (peak := guide.polished(first, allowed, few)).value > best.value:
                 best = peak
@@ -267,18 +254,6 @@ class _PolicySearch:
 
     def _random(self, allowed: Array, steps: tuple[int, ...] = ()) -> Array:
         return _normalised(self.rng.exponential(size=(*steps, *allowed.shape)) ** 2 * allowed)
-
-    def _best_corner(self, allowed: Array, first: Array) -> Array:
-        """The best deterministic table if all can be tried, or else a good one."""
-        guide = self.guides[-1]
-        each = self.space.mdp.size**3 + _OVERHEAD_IN_TRANSITIONS
-        if _count(allowed) * each <= self.effort * _OPERATIONS_TO_TRY_ALL:
-            found = np.array(list(itertools.product(*map(np.flatnonzero, allowed))))
-        else:
-            restarts = min(4 * self.restarts, _OPERATIONS_TO_TRY_ALL // (each * allowed.size))
-            firsts = [first, *(self._random(allowed) for _ in range(int(restarts)))]
-            found = np.array([guide.swapped(table.argmax(axis=1), allowed) for table in firsts])
-        return self.space.pure(found[guide.values(found).argmax()])
 
     def _in_time(
         self, timed: TimedSearch, promised: MemorylessPolicy | None, advice: Array

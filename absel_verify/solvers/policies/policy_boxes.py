@@ -189,8 +189,12 @@ def branch_and_bound(
     floor: float,
     ceiling: float,
     goal: float,
+    threshold: float | None = None,
 ) -> BoxResult:
-    """Halve the most hopeful boxes, until none is above the best policy by more than `goal`."""
+    """Halve the most hopeful boxes, until none is above the best policy by more than `goal`.
+
+    It stops early once a policy is above `threshold`, or no box is.
+    """
     available = model.available_by_label
     if len(model.label) > _MAX_ARRIVALS or (available.sum(1) - 1).sum() > _MAX_FREE_PROBABILITIES:
         raise TooLarge("there are too many memoryless policies")
@@ -216,7 +220,9 @@ def branch_and_bound(
             is_open = (bounds > floor + goal) & (cells >= 0)
             closed = max(closed, float(bounds[~is_open].max(initial=-np.inf)))
             order = np.flatnonzero(is_open)[np.argsort(-bounds[is_open], kind="stable")]
-            if not len(order):
+            if not len(order) or (
+                threshold is not None and not floor - goal < threshold <= ceiling
+            ):
                 break
             chosen, waiting = order[:batch], order[batch:]
             halves, inherited = boxes.take(chosen).halved(cells[chosen]), np.tile(bounds[chosen], 2)

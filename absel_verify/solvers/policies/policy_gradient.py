@@ -7,20 +7,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg as dense
-from scipy import sparse
-from scipy.sparse import linalg
 
 from absel_verify.core.budget import Budget
 from absel_verify.model.flat.sparse import Array
-from absel_verify.solvers.chains.krylov import iterated
-from absel_verify.solvers.chains.markov_chains import solver
+from absel_verify.solvers.chains.markov_chains import (
+    FACTORISE_UP_TO,
+    Factors,
+    iterated,
+    solver,
+    system_of,
+)
 from absel_verify.solvers.policies.policy_space import PolicySpace
 
 _DENSE_NODES = 150
 _ITERATE_FROM_NODES = 600
-_FACTORISE_UP_TO = 4_000
-_MOST_BATCH_ENTRIES = 2_000_000
 # A climb ends when the gain in sight is this share of what seeing the state would gain.
 _NEGLIGIBLE_SHARE = 1e-5
 _FIRST_STEP, _LONGEST_STEP, _GROWTH, _SHRINKAGE = 0.4, 2.0, 1.25, 0.5
@@ -63,33 +63,23 @@ class GradientGuide:
         mdp = self.space.mdp
         transitions, reward = mdp.chain(policy)
         leaky = self.discount * transitions
-        if isinstance(leaky, np.ndarray) or mdp.size <= _DENSE_NODES:
-            self.budget.spend(30 + mdp.size**2 / 100 + mdp.size**3 / 40_000)
-            factors = dense.lu_factor(np.eye(mdp.size) - leaky, check_finite=False)
-            return (
-                dense.lu_solve(factors, reward, check_finite=False),
-                dense.lu_solve(factors, mdp.start, trans=1, check_finite=False),
-            )
-        system = sparse.csr_array(sparse.eye_array(mdp.size) - leaky)
-        is_large = mdp.size > _FACTORISE_UP_TO
-        if self._iterates:
+        if self._iterates and not isinstance(leaky, np.ndarray):
             # Successive tables are close, so each solve begins where the last one ended.
-            solve = functools.partial(
-                iterated, budget=self.budget, tolerance=1e-8, tries=10 if is_large else 2
-            )
+            steps = 1_000 if mdp.size > FACTORISE_UP_TO else 200
+            solve = functools.partial(iterated, budget=self.budget, tolerance=1e-8, steps=steps)
             # The end does not matter, and would slow the iteration down.
-            going = system[:-1, :-1]
-            values = solve(going, reward[:-1], first=self._last[0])
-            visits = None if values is None else solve(going.T, mdp.start[:-1], first=self._last[1])
+            going = system_of(leaky)[:-1, :-1]
+            values = solve(going, reward[:-1], guess=self._last[0])
+            visits = None if values is None else solve(going.T, mdp.start[:-1], guess=self._last[1])
             if values is not None and visits is not None:
                 self._last = values, visits
                 return np.append(values, 0.0), np.append(visits, 1.0)
             self._iterates = False
-        if is_large:
+        if mdp.size > FACTORISE_UP_TO:
             return solver(leaky, self.budget)(reward), solver(leaky.T, self.budget)(mdp.start)
-        factors = linalg.splu(system.T)
-        self.budget.spend(600 + factors.nnz / 20 + factors.nnz**2 / mdp.size / 8_000)
-        return factors.solve(reward, "T"), factors.solve(mdp.start)
+        is_small = mdp.size <= _DENSE_NODES and not isinstance(leaky, np.ndarray)
+        factors = Factors(leaky.toarray() if is_small else leaky, self.budget)
+        return factors(reward), factors(mdp.start, transposed=True)
 
     def ascended(self, table: Array, allowed: Array, steps: int) -> Array:
         """The best table on a path of softmax gradient steps.
@@ -132,42 +122,3 @@ class GradientGuide:
             else:
                 break
         return Peak(table, slope.value)
-
-    @property
-    def is_small(self) -> bool:
-        """Whether many deterministic tables can be valued at once."""
-        return self.space.mdp.size**2 * self.space.somewhere.size <= _MOST_BATCH_ENTRIES
-
-    @functools.cached_property
-    def _by_cell(self) -> tuple[Array, Array]:
-        """What each cell adds to the discounted transitions, flattened, and to the rewards."""
-        space, mdp, cells = self.space, self.space.mdp, self.space.somewhere.size
-        rows = space.cell * mdp.size + mdp.pair_node
-        shape = cells * mdp.size, len(rows)
-        mixing = sparse.csr_array((mdp.pair_weight, (rows, np.arange(len(rows)))), shape)
-        moves = self.discount * (mixing @ mdp.sparse_moves).toarray()
-        return moves.reshape(cells, -1), (mixing @ mdp.reward).reshape(cells, -1)
-
-    def values(self, actions: Array) -> Array:
-        """The value of each row of `actions`, a playable deterministic policy by label."""
-        size, (moves, rewards) = self.space.mdp.size, self._by_cell
-        found = []
-        for batch in np.array_split(actions, 1 + len(actions) * size**2 // _MOST_BATCH_ENTRIES):
-            self.budget.spend(60 + len(batch) * (1 + size**2 / 60 + moves.size / 10_000))
-            tables = self.space.pure(batch).reshape(len(batch), -1)
-            systems = np.eye(size) - (tables @ moves).reshape(-1, size, size)
-            found.append(np.linalg.solve(systems, (tables @ rewards)[..., None])[..., 0])
-        return np.concatenate(found) @ self.space.mdp.start
-
-    def swapped(self, actions: Array, allowed: Array) -> Array:
-        """A deterministic policy that no change at one label improves, starting from `actions`."""
-        label, action = np.nonzero(allowed)
-        value = -math.inf
-        for _ in range(2 * len(actions)):
-            neighbours = np.tile(actions, (len(label), 1))
-            neighbours[np.arange(len(label)), label] = action
-            values = self.values(neighbours)
-            if not values.max() > value:
-                break
-            actions, value = neighbours[values.argmax()], values.max()
-        return actions

@@ -13,9 +13,9 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
+from absel_verify.model.flat.end_components import steps_from_start
 from absel_verify.model.flat.sparse import Array, SparseMDP
 
 
@@ -79,13 +79,7 @@ class PolicySpace:
 
     def reached(self, played: Array) -> Array:
         """The situations that can be met when the pairs marked in `played` may be chosen."""
-        mdp, used = self.mdp, np.flatnonzero(played)
-        shape = mdp.size, len(played)
-        graph = sparse.csr_array((np.ones(len(used)), (mdp.pair_node[used], used)), shape)
-        steps = csgraph.dijkstra(
-            graph @ self.arcs, indices=np.flatnonzero(mdp.start), unweighted=True, min_only=True
-        )
-        return np.isfinite(steps)[mdp.node]
+        return np.isfinite(steps_from_start(self.mdp, played))[self.mdp.node]
 
     def is_playable(self, table: Array) -> bool:
         played = table > 0
