@@ -11,16 +11,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
+
+from msgspec import field
 
 from absel_verify.analysis.relevance import Influence
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
-from absel_verify.core.budget import Budget, budgeted, enclosing
+from absel_verify.core.budget import Budget, StoppedBy, budgeted, enclosing
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.core.progress import announce
-from absel_verify.core.results import UntypedResult, listed
+from absel_verify.core.results import Outcome, Record, Result, listed
 from absel_verify.formats.sources import load
 from absel_verify.markov.invariant import find_violation, neighbourhood
 from absel_verify.markov.workspace import Workspace
@@ -32,30 +33,32 @@ from absel_verify.model.spec.abstractions import abstraction_of
 _WORK_TO_ENUMERATE = 2_000_000
 
 
-@dataclass(frozen=True)
-class ComponentType:
-    """`settled` is False where the model is too large to rule out that a component is irrelevant
-    or independent; it is then called relevant or dependent, which is the safe side. `fresh`
-    says whether it is i.i.d. noise."""
+class ComponentType(Record, frozen=True, kw_only=True):
+    """`settled` is False where the effort did not rule out that a component is irrelevant or
+    independent. It is then called relevant or dependent, which is the safe side."""
 
     name: str
     kept: bool
     relevance: Relevance
     reason: str
     independent: bool
-    fresh: bool
+    iid_noise: bool = field(name="fresh")
     independence_reason: str
     settled: bool
 
+    @property
+    def fresh(self) -> bool:
+        """`iid_noise`, under its name in the JSON."""
+        return self.iid_noise
 
-@dataclass(frozen=True)
-class ClassifyResult(UntypedResult):
-    """What `classify` found.
+
+class ClassifyResult(Result, frozen=True, kw_only=True):
+    """What `classify` found. Its `outcome` is undecided unless every type is settled.
 
     Attributes:
         keep: The components that the types are relative to.
-        components: For each component its `relevance`, whether it is `independent` or i.i.d. noise
-            (`fresh`), the reasons, and whether all that is `settled`.
+        components: For each component its `relevance`, whether it is `independent` or `iid_noise`,
+            the reasons, and whether all that is `settled`.
         network: The arcs of the two-slice network, for drawing.
     """
 
@@ -65,7 +68,12 @@ class ClassifyResult(UntypedResult):
     seed: int
     keep: tuple[str, ...]
     components: tuple[ComponentType, ...]
-    network: tuple[NetworkNode, ...] = field(repr=False)
+    network: tuple[NetworkNode, ...] = ()
+    stopped_by: StoppedBy | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.of(all(component.settled for component in self.components) or None)
 
     def __getitem__(self, name: str) -> ComponentType:
         return {component.name: component for component in self.components}[name]
@@ -115,15 +123,19 @@ def classify(
                 cause, "Keep components, not expressions or prev(...).", Place(model.name)
             )
         kept = structure.ordered(abstraction.kept_components)
-    classifier = _Classifier(workspace, frozenset(kept))
-    shares = enclosing().shared(list(model.components))
-    types = tuple(classifier.type_of(*pair) for pair in shares)
+    classifier, types = _Classifier(workspace, frozenset(kept)), dict[str, ComponentType]()
+    unsettled = list(model.components)
+    for budget in enclosing().rounds():
+        types |= {name: classifier.type_of(name, part) for name, part in budget.shared(unsettled)}
+        if not (unsettled := [name for name in unsettled if not types[name].settled]):
+            break
     return ClassifyResult(
         model=model.summary,
         seed=seed,
         keep=kept,
-        components=types,
+        components=tuple(types.values()),
         network=describe_network(structure),
+        stopped_by=budget.stopped_by(settled=not unsettled),
     )
 
 
@@ -159,7 +171,7 @@ class _Classifier:
             relevance=found.relevance,
             reason=found.reason,
             independent=independence.holds or is_noise,
-            fresh=is_noise,
+            iid_noise=is_noise,
             independence_reason=why,
             settled=found.settled and (independence.settled or is_noise),
         )
@@ -191,17 +203,24 @@ class _Classifier:
         if name in self.noise and len(self.model.components[name].start.distribution({})) > 1:
             return None
         budget.spend(10 * self.workspace.n_rules)
+        if self.influence.is_seen_to_vary(name, self.kept, budget):
+            return None
         with contextlib.suppress(TooLarge, InputError):
             near = self.workspace.dynamics(
                 neighbourhood(self.structure, [name]), budget, outputs=False
             )
-            trial = budget.part(work=_WORK_TO_ENUMERATE // 8)
+            trial = budget.part(work=_WORK_TO_ENUMERATE / 8)
             if find_violation(near, self.kept, [name], trial) is None:
                 return self._fewest(near, name, budget)
         whole = self.workspace.dynamics(
             self.structure.cone_of_influence([name, *self.kept]), budget
         )
-        if find_violation(whole, self.kept, [name], budget.part(work=_WORK_TO_ENUMERATE)) is None:
+        if (
+            find_violation(
+                whole, self.kept, [name], budget.part(work=_WORK_TO_ENUMERATE * budget.effort)
+            )
+            is None
+        ):
             return self._fewest(whole, name, budget)
         return None
 

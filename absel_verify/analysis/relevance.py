@@ -13,22 +13,23 @@ from typing import NamedTuple
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.core.results import listed
+from absel_verify.markov.search.proposals import TrajectoryNode, leading
 from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import ZERO, Probability, Value
 from absel_verify.model.expressions.rule import Rule, roots, topological_order
 from absel_verify.model.expressions.tree import ACTION, Kind, Var, make, next_value, now
 from absel_verify.model.expressions.value_sets import representatives
-from absel_verify.model.factored_mdp import END, REWARD
+from absel_verify.model.factored_mdp import END, REWARD, State
 from absel_verify.model.graph.partition import AVAILABLE
 from absel_verify.model.graph.summary import through_locals
 from absel_verify.model.graph.walks import breadth_first
-from absel_verify.model.inference.variable_elimination import Joint, Query, Row
+from absel_verify.model.inference.variable_elimination import Joint, Query, Row, tuple_getter
 
 _MAX_COMBINATIONS = 50_000
 _SAMPLED_COMBINATIONS = 300
-_WORK_TO_ENUMERATE = 500_000
-_MAX_ENUMERATED_COMPONENTS = 24
+_SAMPLED_STATES, _STEPS_A_RUN = 200, 20
+_WORK_TO_ENUMERATE = 2_000_000
 _WORK_TO_EVALUATE = 10
 _NAMES = {END: "the end", AVAILABLE: "the available actions"}
 
@@ -52,6 +53,7 @@ class Influence:
         self._rules = {var: rule for var, rule in model.step_network.items() if var is not REWARD}
         self._rules.update((Var(Kind.TERM, str(k)), term) for k, term in enumerate(model.reward))
         self._rules[AVAILABLE] = model.available.rewritten(make(ops.ANY, model.available.expr))
+        self._nodes: list[TrajectoryNode] = []
         self._readers: dict[Var, list[Var]] = defaultdict(list)
         for var, rule in self._rules.items():
             for read in rule.expr.reads:
@@ -114,7 +116,9 @@ class Influence:
             return False
         others = [var for var in given if var is not now(name)]
         values, k = self._model.components[name].values, given.index(now(name))
-        combinations, is_all = self._combinations(others, rules, len(values))
+        combinations, is_all = self._combinations(
+            others, rules, len(values) / max(1, budget.effort)
+        )
         for combination in combinations:
             rows = ((*combination[:k], item, *combination[k:]) for item in values)
             if _differ(
@@ -126,7 +130,7 @@ class Influence:
         return False if is_all else None
 
     def _combinations(
-        self, variables: Sequence[Var], rules: Sequence[Rule], cost: int = 1
+        self, variables: Sequence[Var], rules: Sequence[Rule], cost: float
     ) -> tuple[Iterable[Row], bool]:
         """All combinations of values if they are few, else a sample; and which of the two."""
         exprs = [*(rule.expr for rule in rules), self._model.available.expr]
@@ -192,22 +196,49 @@ class Influence:
             )
             return not _differ(conditionals)
 
-        combinations, is_all = self._combinations(given, rules)
+        combinations, is_all = self._combinations(given, rules, 1 / max(1, budget.effort))
         if holds_on(combinations):
             return True if is_all else None
         # The definition is about what can happen, so states that are never reached do not count.
-        with contextlib.suppress(TooLarge):
-            return holds_on(self._reachable(given, budget.part(work=_WORK_TO_ENUMERATE)))
-        return False
+        if not holds_on(self._sampled(given, rules, budget)):
+            return False
+        allowance = budget.part(work=_WORK_TO_ENUMERATE * budget.effort)
+        return holds_on(self._reachable(given, allowance))
+
+    def is_seen_to_vary(self, name: str, kept: Collection[str], budget: Budget) -> bool:
+        """Whether two sampled states agree on `kept` and differ on `name`."""
+        position, first = self._structure.position, dict[State, Value]()
+        seen, k = tuple_getter([position[other] for other in sorted(kept)]), position[name]
+        states = self._some_states(budget)
+        return any(first.setdefault(seen(state), state[k]) != state[k] for state in states)
+
+    def _some_states(self, budget: Budget) -> Iterator[State]:
+        """States that can be reached, from runs on which any possible draw is as likely."""
+        stepper, choose = self._workspace.stepper, leading(self._rng, (), restless=1)
+        for k in range(_SAMPLED_STATES):
+            budget.spend(1 + len(self._model.components) // 50)
+            if k == len(self._nodes):
+                node = self._nodes[-1] if k % _STEPS_A_RUN else None
+                if node:
+                    action = self._rng.choice(stepper.available_actions(node))
+                    node, _ = stepper.step(node, action, choose, budget)
+                self._nodes.append(node or stepper.start(choose, budget)[0])
+            yield self._nodes[k].state
+
+    def _sampled(
+        self, given: Sequence[Var], rules: Sequence[Rule], budget: Budget
+    ) -> Iterator[Row]:
+        position, exprs = self._structure.position, [rule.expr for rule in rules]
+        for state in self._some_states(budget):
+            available = self._model.actions
+            if self._model.available.expr.reads:
+                available = self._workspace.stepper.available_actions(TrajectoryNode(state))
+            for action in representatives(exprs, ACTION, available):
+                yield tuple(action if var is ACTION else state[position[var.name]] for var in given)
 
     def _reachable(self, given: Sequence[Var], budget: Budget) -> Iterator[Row]:
         names = [var.name for var in given if var is not ACTION]
-        too_many = len(self._structure.core) > _MAX_ENUMERATED_COMPONENTS
-        if (
-            too_many
-            or len(cone := self._structure.cone_of_influence(names)) > _MAX_ENUMERATED_COMPONENTS
-        ):
-            raise TooLarge("too many components to enumerate")
+        cone = self._structure.cone_of_influence(names)
         dynamics = self._workspace.dynamics(cone, budget)
         for number in dynamics.reachable(budget):
             state = dict(zip(map(now, cone), dynamics.states[number], strict=True))

@@ -5,12 +5,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import NamedTuple
+
+from msgspec import field
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
-from absel_verify.markov.decision import Verdict
+from absel_verify.core.progress import announce
+from absel_verify.core.results import Record
+from absel_verify.markov.decision import Decision, Verdict
 from absel_verify.markov.procedure import Decider
+from absel_verify.markov.quotient.cluster_split import cluster_split
+from absel_verify.markov.quotient.results import ClusterSplit
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.factored_mdp import Abstraction
@@ -20,6 +27,45 @@ _MAX_TRIES = 70
 _MAX_FRAMES = 3
 _MAX_ENTRIES_TO_STACK = 32
 _WORK_TO_STACK_A_RULE, _WORK_ON_FRAMES = 100, 400_000
+
+
+class Refinements(Record, frozen=True, kw_only=True):
+    """What would make a refuted abstraction Markov. docs/verdicts.md describes each field."""
+
+    first_step_only: bool = False
+    refinement: tuple[str, ...] | None = field(default=None, name="mend")
+    refinement_is_fewest: bool | None = field(default=None, name="mend_is_fewest")
+    refinement_frames: int | None = field(default=None, name="mend_frames")
+    refinement_memory: tuple[str, ...] | None = field(default=None, name="mend_memory")
+    split: ClusterSplit | None = None
+
+    # The same under their names in the JSON.
+    mend = property(attrgetter("refinement"))
+    mend_is_fewest = property(attrgetter("refinement_is_fewest"))
+    mend_frames = property(attrgetter("refinement_frames"))
+    mend_memory = property(attrgetter("refinement_memory"))
+
+
+def refinements(
+    decider: Decider, decision: Decision, budget: Budget, *, frames: bool = True
+) -> Refinements:
+    """None of them unless it is refuted. `frames` says whether to try stacking frames too."""
+    if decision.verdict != Verdict.REFUTED:
+        return Refinements()
+    abstraction, refiner = decision.abstraction, Refiner(decider)
+    announce(f"refining {abstraction.name}")
+    split = cluster_split(decider, decision, budget.part(share=0.4))
+    first_step_only = decider.only_first_step_differs(decision, budget.part(share=0.4))
+    components, fewest = refiner.by_components(abstraction, budget.part(share=0.7))
+    count, memory = (frames and refiner.by_frames(abstraction, budget)) or (None, None)
+    return Refinements(
+        first_step_only=first_step_only,
+        refinement=components,
+        refinement_is_fewest=fewest,
+        refinement_frames=count,
+        refinement_memory=memory,
+        split=split,
+    )
 
 
 class Refinement(NamedTuple):

@@ -4,47 +4,62 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, TypedDict
 
-from absel_verify.markov.events import ActionAvailable, Event, NextObservation
+from msgspec import Meta, field
+
+from absel_verify.core.results import Record
 from absel_verify.model.expressions.numbers import ZERO, Number, Probability, Value, fraction
 from absel_verify.model.factored_mdp import State
 
 
-@dataclass(frozen=True)
-class HistoryStep:
+class Event(TypedDict, total=False):
+    """What is predicted of a step: that it leads to the entries in `state`, pays `reward` and has
+    `ended` the episode, where each part that is left out may be anything. Or its `mean_reward`.
+    Or that its action is `available`."""
+
+    state: dict[str, Value]
+    reward: Fraction
+    ended: bool
+    mean_reward: bool
+    available: bool
+
+
+class HistoryStep(Record, frozen=True, kw_only=True):
     action: Value
     reward: Fraction
-    state: Mapping[str, Value]
+    state: dict[str, Value]
 
 
-@dataclass(frozen=True)
-class History:
+class History(Record, frozen=True, kw_only=True):
     """What an agent saw and did, and the exact probability of the event after it."""
 
-    start: Mapping[str, Value]
+    start: dict[str, Value]
     steps: tuple[HistoryStep, ...]
-    forecast: Fraction
+    prediction: Fraction = field(name="forecast")
+
+    @property
+    def forecast(self) -> Fraction:
+        """`prediction`, under its name in the JSON."""
+        return self.prediction
 
 
-@dataclass(frozen=True)
-class Witness:
+class Witness(Record, frozen=True, kw_only=True):
     """Histories that end in one abstract state, yet predict `event` under `action` differently.
 
     Attributes:
         action: The action that is taken after the histories.
         event: It has any of `state` (which may be partial), `reward` and `ended`. Or it is
             `mean_reward`. Or it is `available`, for which one history is enough.
-        histories: Each has a `start`, its `steps`, and as `forecast` the exact probability of the
-            event after it, or the mean reward.
+        histories: Each has a `start`, its `steps`, and as `prediction` the exact probability of
+            the event after it, or the mean reward.
         shortest: Whether it is known that no witness has fewer steps.
     """
 
     action: Value
     event: Event
-    histories: tuple[History, ...]
+    histories: Annotated[tuple[History, ...], Meta(min_length=1, max_length=2)]
     shortest: bool
 
     @property
@@ -53,7 +68,7 @@ class Witness:
 
     @property
     def reason(self) -> str:
-        if isinstance(self.event, ActionAvailable):
+        if "available" in self.event:
             return "what is kept does not fix the available actions"
         return "two histories end in one abstract state and predict differently"
 
@@ -89,23 +104,24 @@ def make_witness(
         start, *rest = (dict(zip(labels, view, strict=True)) for view in path.views)
         moves = zip(path.moves, rest, strict=True)
         steps = tuple(
-            HistoryStep(action, Fraction(reward), seen) for (action, reward), seen in moves
+            HistoryStep(action=a, reward=Fraction(r), state=seen) for (a, r), seen in moves
         )
-        return History(start, steps, fraction(predicted))
+        return History(start=start, steps=steps, prediction=fraction(predicted))
 
     histories = sorted(map(history, paths, difference.predictions), key=lambda h: len(h.steps))
-    return Witness(difference.action, difference.event, tuple(histories), shortest)
+    action, event, _ = difference
+    return Witness(action=action, event=event, histories=tuple(histories), shortest=shortest)
 
 
 def availability_difference(chances: Sequence[Mapping[Value, Probability]]) -> Difference | None:
     """From each history's chance that each action is available. One that is unsure goes last."""
     for action, chance in chances[-1].items():
         if 0 < chance < 1:
-            return Difference(action, ActionAvailable(), (chance,))
+            return Difference(action, Event(available=True), (chance,))
     for action in itertools.chain(*chances):
         predictions = tuple(available.get(action, ZERO) for available in chances)
         if len(set(predictions)) > 1:
-            return Difference(action, ActionAvailable(), predictions)
+            return Difference(action, Event(available=True), predictions)
     return None
 
 
@@ -113,7 +129,7 @@ def plainest(differences: Iterable[Difference | None]) -> Difference | None:
     """The difference that mentions the least and, among those, is the widest."""
 
     def rank(difference: Difference) -> tuple[int, Probability]:
-        parts = difference.event.size if isinstance(difference.event, NextObservation) else 1
+        parts = len(difference.event) + len(difference.event.get("state", [0])) - 1
         return parts, -abs(difference.predictions[0] - difference.predictions[1])
 
     return min(filter(None, differences), key=rank, default=None)
@@ -159,11 +175,13 @@ def _marginal(
     return result
 
 
-def _event(labels: Sequence[str], seen: Mapping[int, Value]) -> NextObservation | None:
+def _event(labels: Sequence[str], seen: Mapping[int, Value]) -> Event | None:
     """The event that these parts of an observation name; None if it would be a negation."""
     state = {labels[part - 2]: item for part, item in seen.items() if part > _REWARD}
     ended = bool(seen.get(_ENDED)) or None in state.values()
     if _ENDED in seen and not ended and not state:
         return None
-    reward = Fraction(seen[_REWARD]) if _REWARD in seen else None
-    return NextObservation(None if ended else state, reward, ended)
+    event = Event(state=state) if state and not ended else Event()
+    if _REWARD in seen:
+        event["reward"] = Fraction(seen[_REWARD])
+    return event | Event(ended=True) if ended else event

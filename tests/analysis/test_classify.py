@@ -1,4 +1,5 @@
 from absel_verify import build_model, classify
+from support.rings import ring
 
 COIN = "bernoulli(1/2)"
 
@@ -48,3 +49,17 @@ def test_by_default_all_that_reaches_the_reward_is_kept(cli):
     document = cli("classify", "mars-rover", "--json").json
     assert document["keep"] == ["row", "col", "ditch_0"]
     assert [c["relevance"] for c in document["components"]] == ["relevant"] * 3 + ["empty"] * 4
+
+
+def test_a_type_that_is_not_settled_is_no_pass(cli):
+    run = cli("classify", "ring", "--set", "n=30", "--effort", 0, "--json")
+    assert (run.status, run.json["outcome"], run.json["stopped_by"]) == (3, "undecided", "effort")
+    assert classify(build_model(**ring(30)), "up_0").outcome == "passed"
+
+
+def test_a_dependence_that_was_seen_only_in_unreached_states_is_not_settled():
+    """`jam` is never 1, so `coin` is independent, but the states are too many to show that."""
+    hidden = {"jam": bit(0, "jam and up[0]"), "coin": bit(COIN, f"1 if jam else {COIN}")}
+    assert not classify(build_model(**ring(30, hidden=hidden)), effort=0.05)["coin"].settled
+    small = classify(build_model(**ring(2, hidden=hidden)))["coin"]
+    assert small.settled and small.independent

@@ -1,18 +1,21 @@
 """A witness marks what differs, leads with decimals, and is shown once."""
 
+from fractions import Fraction
+
 import pytest
 
+from absel_verify.markov.witness import History, HistoryStep, Witness
 from absel_verify.report.page import Figure, Table
 from absel_verify.report.wording.witness_text import predictions_text, witness_blocks, witness_text
 
 
-def history(forecast, start, *steps):
-    moves = [{"action": action, "reward": reward, "state": seen} for action, reward, seen in steps]
-    return {"start": start, "steps": moves, "forecast": forecast}
+def history(prediction, start, *steps):
+    moves = [HistoryStep(action=a, reward=Fraction(r), state=seen) for a, r, seen in steps]
+    return History(start=start, steps=tuple(moves), prediction=Fraction(prediction))
 
 
 def witness(*histories, event=None):
-    return {"action": "go", "event": event or {"ended": True}, "histories": list(histories)}
+    return Witness(action="go", event=event or {"ended": True}, histories=histories, shortest=True)
 
 
 def rows(shown):
@@ -28,12 +31,12 @@ def rows(shown):
         (["73/200", "4237/9800"], ["0.365", "0.4323"]),
         (["1/3", "1"], ["0.3333 (1/3)", "1"]),
         (["1/2", "5000001/10000000"], ["0.5", "0.5000001"]),
-        (["0", f"1/1{'0' * 5000}"], ["0", "1e-5000"]),
+        (["0", Fraction(1, 10**5000)], ["0", "1e-5000"]),
         (["-2501/2", "120000"], ["-1250 (-2501/2)", "120000"]),
     ],
 )
 def test_decimals_lead_and_tell_the_two_apart(exact, shown):
-    assert predictions_text(exact) == shown
+    assert predictions_text(list(map(Fraction, exact))) == shown
 
 
 def test_each_step_says_what_differs():

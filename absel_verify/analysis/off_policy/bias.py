@@ -5,14 +5,12 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from fractions import Fraction
 
+from absel_verify.analysis.off_policy.results import OneStepBias, SwitchEstimate
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.markov.complete.induced_mdp import observation_distribution
 from absel_verify.markov.complete.linear_span import Span, cost_of_arithmetic
 from absel_verify.markov.complete.state_space import ReachableStates
-from absel_verify.markov.events import Event
 from absel_verify.markov.witness import distribution_difference
 from absel_verify.model.expressions.numbers import (
     ZERO,
@@ -28,33 +26,6 @@ from absel_verify.model.policy import Policy
 
 # For a state, a weight for each action.
 Weights = Callable[[int], Mapping[Value, Probability]]
-
-
-@dataclass(frozen=True)
-class OneStepBias:
-    """At `step`, the samples for `state` and `action` give `event` the chance `sampled`, where
-    the abstraction's own table has `true`. The mean rewards go with them."""
-
-    step: int
-    state: Mapping[str, Value]
-    action: Value
-    event: Event
-    sampled: Fraction
-    true: Fraction
-    sampled_reward: Fraction
-    true_reward: Fraction
-
-
-@dataclass(frozen=True)
-class SwitchEstimate:
-    """What a switch value tends to; None if no sample is ever accepted."""
-
-    estimate: Fraction | None
-    true: Fraction
-
-    @property
-    def is_biased(self) -> bool:
-        return self.estimate not in (None, self.true)
 
 
 class Behaviour:
@@ -187,4 +158,4 @@ def switch_estimate(ground: ReachableStates, greedy: Weights, used: Weights) -> 
             true += chance * share * reward
             total += chance * weights.get(action, ZERO) * reward
             mass += chance * weights.get(action, ZERO)
-    return SwitchEstimate(fraction(total / mass) if mass else None, fraction(true))
+    return SwitchEstimate(estimate=fraction(total / mass) if mass else None, true=fraction(true))

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from enum import StrEnum
 from fractions import Fraction
+
+from msgspec.structs import replace
 
 from absel_verify.analysis.off_policy import bias
 from absel_verify.analysis.off_policy import noise_conditions as noise
+from absel_verify.analysis.off_policy.results import OffPolicy, OffPolicyPair, Safety, UpdateBias
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.core.results import listed
@@ -27,46 +28,6 @@ from absel_verify.model.spec.selection import selection_of
 
 MAX_CANDIDATES = 200
 _WORK_TO_ENUMERATE = 5_000_000
-
-
-class Safety(StrEnum):
-    """Which steps give unbiased updates."""
-
-    ALWAYS = "always"
-    EXPLORATORY = "exploratory"  # those on which the ε-coin fired
-    NOT_GUARANTEED = "not_guaranteed"
-
-
-@dataclass(frozen=True)
-class OffPolicyPair:
-    """Whether data `gathered` under one abstraction may update another, and on what `ground`."""
-
-    gathered: str
-    updated: str
-    safe: Safety
-    ground: str
-
-
-@dataclass(frozen=True)
-class UpdateBias:
-    """The bias of one abstraction's updates from all steps, and from those on which the coin
-    fired; None where there is none. Switch estimates are for bandits. `reason` says why not
-    everything was computed."""
-
-    updated: str
-    all_steps: bias.OneStepBias | None = None
-    exploratory_steps: bias.OneStepBias | None = None
-    switch_all_steps: bias.SwitchEstimate | None = None
-    switch_exploratory_steps: bias.SwitchEstimate | None = None
-    reason: str | None = None
-
-
-@dataclass(frozen=True)
-class OffPolicy:
-    pairs: tuple[OffPolicyPair, ...]
-    behaviour: str | None = None
-    epsilon: Fraction | None = None
-    biases: tuple[UpdateBias, ...] = ()
 
 
 def is_within(small: Abstraction, large: Abstraction) -> bool:
@@ -89,9 +50,11 @@ def off_policy(
     switches_inside = bool(model.selection) and selection_of(model).switches_inside_episodes
     pairs = safety_table(decider, decisions, switches_inside, budget.part(share=0.5))
     if agent is None:
-        return OffPolicy(pairs)
+        return OffPolicy(pairs=pairs)
     biases = _update_biases(decider, decisions, *agent, budget)
-    return OffPolicy(pairs, agent[0].name, Fraction(agent[1]), biases)
+    return OffPolicy(
+        pairs=pairs, behaviour=agent[0].name, epsilon=Fraction(agent[1]), biases=biases
+    )
 
 
 def safety_table(
@@ -111,6 +74,7 @@ def safety_table(
                 updated=updated.abstraction.name,
                 safe=safe,
                 ground=ground,
+                settled=safe != Safety.NOT_GUARANTEED or target.is_settled,
             )
     return tuple(map(pairs.__getitem__, itertools.permutations(decisions, 2)))
 
@@ -132,6 +96,10 @@ class _Target:
                 self.noise, self.obstacle = noise.find_noise(ground, self._seen)
             except TooLarge as error:
                 self.obstacle = error
+
+    @property
+    def is_settled(self) -> bool:
+        return self._decision.evidence is not None and not isinstance(self.obstacle, TooLarge)
 
     def safety(self, gathered: Abstraction, switches_inside: bool) -> tuple[Safety, str]:
         if self._decision.verdict != Verdict.PROVED:
@@ -168,12 +136,14 @@ def _update_biases(
     def of(decision: Decision, share: Budget) -> UpdateBias:
         name = decision.abstraction.name
         if decision.verdict != Verdict.PROVED:
-            return UpdateBias(name, reason="it is not proved Markov, so it has no kernel to miss")
+            return UpdateBias(
+                updated=name, reason="it is not proved Markov, so it has no kernel to miss"
+            )
         try:
             share.spend()
             return _update_bias(decider, decision.abstraction, policy, epsilon, share)
         except TooLarge as error:
-            return UpdateBias(name, reason=f"not computed: {error}")
+            return UpdateBias(updated=name, reason=f"not computed: {error}")
 
     return tuple(of(*pair) for pair in budget.shared(decisions))
 
@@ -190,7 +160,7 @@ def _update_bias(
         bias.one_step_bias(ground, target, table, [agent.playing], [used])
         for used in (agent.playing, agent.exploring)
     )
-    result = UpdateBias(target.name, every, coin)
+    result = UpdateBias(updated=target.name, all_steps=every, exploratory_steps=coin)
     if not structure.is_bandit:
         return result
 

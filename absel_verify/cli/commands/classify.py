@@ -7,7 +7,7 @@ import typer
 from absel_verify.cli import output
 from absel_verify.cli.source import Effort, Instance, Memory, Settings, Source, Timeout, load_source
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
-from absel_verify.core.results import UntypedResult
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -25,7 +25,7 @@ def command(
     timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
-) -> UntypedResult:
+) -> Result:
     """Say which components are relevant, redundant, empty or constant, and which are noise."""
     from absel_verify.analysis.classify import classify
 

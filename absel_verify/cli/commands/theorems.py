@@ -16,7 +16,7 @@ from absel_verify.cli.source import (
     load_source,
 )
 from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES
-from absel_verify.core.results import UntypedResult
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -36,7 +36,7 @@ def command(
     timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
-) -> UntypedResult:
+) -> Result:
     """Test Theorems 1-6 on random models, or say which of them cover your model's candidates."""
     from absel_verify.paper.theory.suite import theorems
 

@@ -9,37 +9,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from fractions import Fraction
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.markov.decision import Decision
-from absel_verify.markov.events import ActionAvailable, Event, MeanReward, NextObservation
-from absel_verify.markov.witness import Witness
+from absel_verify.markov.quotient.results import ClusterSplit
+from absel_verify.markov.witness import Event, Witness
 from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import ZERO, Value, fraction, probability
 from absel_verify.model.expressions.tree import Const
 from absel_verify.model.factored_mdp import Abstraction, State
 from absel_verify.model.flat.exact import ExactStep
-
-
-@dataclass(frozen=True)
-class ClusterSplit:
-    """Of the `size` reachable states of `cluster`, `states` should get a label of their own.
-
-    Under `action`, what they predict of `event` lies in `their_range`, and what the others predict
-    lies in `others_range`. The two do not overlap.
-    """
-
-    cluster: Mapping[str, Value]
-    size: int
-    states: tuple[Mapping[str, Value], ...] = field(repr=False)
-    action: Value
-    event: Event
-    their_range: tuple[Fraction, Fraction]
-    others_range: tuple[Fraction, Fraction]
 
 
 def cluster_split(workspace: Workspace, decision: Decision, budget: Budget) -> ClusterSplit | None:
@@ -72,7 +54,7 @@ def _split(
         members += [state] * (view(state) == seen)
     action, event = witness.action, witness.event
     if not all(action in step.available_actions(state) for state in members):
-        event = ActionAvailable()
+        event = Event(available=True)
 
     def entries(state: State) -> dict[str, Value]:
         return dict(zip(abstraction.entries, view(state), strict=True))
@@ -101,15 +83,21 @@ def _prediction(
     entries: Callable[[State], Mapping[str, Value]],
     budget: Budget,
 ) -> Fraction:
-    if isinstance(event, ActionAvailable):
+    if "available" in event:
         return Fraction(action in step.available_actions(state))
     outcomes = step.outcomes(state, action, budget)
     budget.spend(len(outcomes))
-    if isinstance(event, MeanReward):
+    if "mean_reward" in event:
         return fraction(sum((probability(reward) * p for reward, _, p in outcomes), ZERO))
-    assert isinstance(event, NextObservation)
-    chances = (p for r, s, p in outcomes if event.holds(r, None if s is None else entries(s)))
-    return fraction(sum(chances, ZERO))
+
+    def holds(reward: Value, entered: State | None) -> bool:
+        if event.get("reward", reward) != reward:
+            return False
+        if entered is None:
+            return "state" not in event
+        return "ended" not in event and event.get("state", {}).items() <= entries(entered).items()
+
+    return fraction(sum((p for reward, entered, p in outcomes if holds(reward, entered)), ZERO))
 
 
 def _best_cut(ascending: Sequence[Fraction]) -> int:

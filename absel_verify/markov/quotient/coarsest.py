@@ -15,6 +15,7 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.files import PathLike
 from absel_verify.core.progress import announce
 from absel_verify.core.results import NOT_IN_JSON
+from absel_verify.markov.quotient import results
 from absel_verify.markov.quotient.float_splits import surely_different
 from absel_verify.markov.quotient.signatures import KernelSignatures, Signatures
 from absel_verify.markov.quotient.states import states_of
@@ -116,3 +117,15 @@ def _all_but_the_largest(members: set[int], stale_parts: list[list[int]]) -> lis
     if others >= len(largest):
         return stale_parts
     return [*smaller, list(members.difference(*stale_parts))] if others else smaller
+
+
+def quotient_of(
+    workspace: Workspace, budget: Budget, labels_out: PathLike | None = None
+) -> results.Quotient:
+    """The coarsest bisimulation, which is also written to `labels_out` as a labels file."""
+    found = coarsest_bisimulation(workspace, budget)
+    if labels_out is not None:
+        found.write(labels_out, workspace.structure.original)
+    return results.Quotient(
+        size=found.size, reachable_states=found.reachable_states, components=found.components
+    )

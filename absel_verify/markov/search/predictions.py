@@ -10,11 +10,11 @@ from functools import cached_property
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
-from absel_verify.markov.events import MeanReward, NextObservation
 from absel_verify.markov.search.belief_filter import FactoredBelief, Filter
 from absel_verify.markov.search.proposals import TrajectoryNode
 from absel_verify.markov.witness import (
     Difference,
+    Event,
     Path,
     Witness,
     availability_difference,
@@ -203,9 +203,7 @@ class PredictionTest:
                 event = [END, make(ops.EQUAL, expr, Const(extreme))]
                 chances = tuple(b.predict(action, event, budget).get((0, 1), ZERO) for b in beliefs)
                 if chances[0] != chances[1]:
-                    return Difference(
-                        action, NextObservation({self._label(entry): extreme}), chances
-                    )
+                    return Difference(action, Event(state={self._label(entry): extreme}), chances)
         return None
 
     def _mean_difference(
@@ -228,7 +226,7 @@ class PredictionTest:
         if first == second:
             return None
         rest = mean(beliefs[0], set(self.partition.terms).difference(terms))
-        return Difference(action, MeanReward(), (first + rest, second + rest))
+        return Difference(action, Event(mean_reward=True), (first + rest, second + rest))
 
     def _distribution_difference(
         self,

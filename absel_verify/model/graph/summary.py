@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
+from msgspec import field
+
+from absel_verify.core.results import Record
 from absel_verify.model.expressions.tree import ACTION, FALSE, TRUE, Kind, Var, next_value, now
 from absel_verify.model.factored_mdp import END, REWARD
 from absel_verify.model.graph.graph import DependencyGraph
@@ -27,15 +29,14 @@ class Relevance(StrEnum):
     REDUNDANT = "redundant"
     EMPTY = "empty"
     CONSTANT = "constant"
+    UNDECIDED = "undecided"  # where the evidence is a log
 
 
-@dataclass(frozen=True)
-class NetworkNode:
+class NetworkNode(Record, frozen=True, kw_only=True):
     """A component or an output of the step, with its parents through any locals.
 
     A family that is a parent with all its members stands under its own name. `relevance` is
     a component's type as far as the arcs show it, relative to all that the value depends on.
-    `fresh` says whether it is i.i.d. noise.
     """
 
     name: str
@@ -45,7 +46,7 @@ class NetworkNode:
     next_parents: tuple[str, ...]
     reads_action: bool
     relevance: Relevance | None
-    fresh: bool
+    iid_noise: bool = field(name="fresh")
 
 
 def through_locals(structure: DependencyGraph, reads: frozenset[Var]) -> frozenset[Var]:
@@ -101,7 +102,7 @@ def describe_network(structure: DependencyGraph) -> tuple[NetworkNode, ...]:
             next_parents=entered,
             reads_action=reads_action,
             relevance=kind,
-            fresh=kind not in (None, Relevance.CONSTANT) and name in noise,
+            iid_noise=kind not in (None, Relevance.CONSTANT) and name in noise,
         )
 
     return tuple(node(name, role, rule.expr.reads) for name, role, rule in rules)

@@ -70,7 +70,7 @@ class Coverage:
         decider = decider or self.assessor.decider
         decider.count_a_walk(self.budget)
         dynamics = decider.dynamics(decider.structure.cone_of_influence(reads))
-        budget = self.budget.part(share=0.2, work=_WORK_TO_ENUMERATE)
+        budget = self.budget.part(share=0.2, work=_WORK_TO_ENUMERATE * self.budget.effort)
         return ReachableStates(decider.structure.model, budget, dynamics)
 
     def _check(
@@ -127,6 +127,8 @@ class Coverage:
             lines = [f"{words[k[0]].format(listed(v, 4))}: {k[1]}." for k, v in sources.items()]
             detail = " ".join(lines) or "Does not apply: there is no other candidate."
             status = "passed" if covered else "skipped"
+            if not all(pair.settled for pair in pairs if pair.updated == result.name):
+                self.unsettled.append(f"theorem-3 {result.name}")
             checks.append(Check(f"theorem-3 {result.name}", status, covered, detail))
         return checks
 

@@ -63,7 +63,7 @@ def _chance(ground: ReachableStates, history: History) -> Fraction:
     return fraction(sum(belief.values(), ZERO))
 
 
-def forecasts(*histories: History) -> Callable[[TheoremCase], list[Fraction]]:
+def predictions(*histories: History) -> Callable[[TheoremCase], list[Fraction]]:
     """A measure: the chance of each history's last entry, in the selection task if there is one."""
     return lambda case: [
         _chance(case.task if case.model.selection else case.ground, one) for one in histories

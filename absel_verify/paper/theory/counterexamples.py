@@ -14,7 +14,7 @@ from absel_verify.model.expressions.numbers import ONE, ZERO, Value, fraction
 from absel_verify.paper.theory import hypotheses as h
 from absel_verify.paper.theory import readings
 from absel_verify.paper.theory.case import TheoremCase
-from absel_verify.paper.theory.confirming import Counterexample, forecasts
+from absel_verify.paper.theory.confirming import Counterexample, predictions
 from absel_verify.paper.theory.statements import AS_PRINTED, STATEMENTS
 from absel_verify.strategies.rules import drawn_model
 
@@ -38,9 +38,9 @@ def _rows(names: str, choose: Callable[..., Any]) -> list[dict[str, Any]]:
 
 
 _PAYS, _PAID_NOTHING = {"reward": 1}, {"reward": 0}
-_PAYS_FIRST_AND_LATER = forecasts([{}, _PAYS], [{}, _PAID_NOTHING, _PAYS])
+_PAYS_FIRST_AND_LATER = predictions([{}, _PAYS], [{}, _PAID_NOTHING, _PAYS])
 # Histories of one length refute a table that may change with time, too.
-_PAYS_AFTER_EACH = forecasts([{}, _PAYS, _PAYS], [{}, _PAID_NOTHING, _PAYS])
+_PAYS_AFTER_EACH = predictions([{}, _PAYS, _PAYS], [{}, _PAID_NOTHING, _PAYS])
 _PAD = {"g": COIN, "h": "g ^ action"}
 
 
@@ -73,7 +73,7 @@ def _theorem_1() -> Iterator[Counterexample]:
         "1c",
         "Two values of a kept bit give an independent one away",
         TheoremCase(_bits({"g": COIN, "y": "y ^ next(g)"}, reward="g"), ["y"]),
-        forecasts(*([{"y": y}, {"reward": 0, "y": 0}, _PAYS] for y in (1, 0))),
+        predictions(*([{"y": y}, {"reward": 0, "y": 0}, _PAYS] for y in (1, 0))),
     )
     yield example(
         "1d",
@@ -81,7 +81,7 @@ def _theorem_1() -> Iterator[Counterexample]:
         TheoremCase(
             _bits({"g1": COIN, "g2": "next(g1) ^ action"}, actions=[0, 1], reward="g1 ^ g2")
         ),
-        forecasts(*([{}, {"action": a, "reward": 0}, {"action": 0, **_PAYS}] for a in (1, 0))),
+        predictions(*([{}, {"action": a, "reward": 0}, {"action": 0, **_PAYS}] for a in (1, 0))),
     )
     yield example(
         "1e",
@@ -89,7 +89,7 @@ def _theorem_1() -> Iterator[Counterexample]:
         TheoremCase(
             _bits({"g1": COIN, "g2": COIN, "y": "g1 ^ g2"}, reward="next(g1) ^ next(g2)"), ["y"]
         ),
-        forecasts(*([{"y": 0}, {"reward": r, "y": 0}, {"y": 1}] for r in (1, 0))),
+        predictions(*([{"y": 0}, {"reward": r, "y": 0}, {"y": 1}] for r in (1, 0))),
     )
     yield example(
         "1f",
@@ -109,7 +109,7 @@ def _theorem_1() -> Iterator[Counterexample]:
         "1h",
         "Two bits never touch the reward, and count down to the end",
         TheoremCase(_bits({"h1": 1, "h2": "h1"}, {"h1": 0, "h2": 0}, terminal="h2 == 1")),
-        forecasts([{}, {"ended": True}], [{}, {}, {"ended": True}]),
+        predictions([{}, {"ended": True}], [{}, {}, {"ended": True}]),
         premises=readings.irrelevant_but_for_the_end,
         numbers="0 against 1",
     )
@@ -198,7 +198,7 @@ def _theorem_3() -> Iterator[Counterexample]:
         pad,
         _PRINTED["theorem-1"].conclusion,
         lambda case: noise.find_noise(case.ground, case.seen)[1],
-        forecasts(
+        predictions(
             *([{}, *[{"action": 0, "reward": 0}] * n, {"action": 0, **_PAYS}] for n in (0, 1))
         ),
         "1/2 against 1/2",
@@ -262,7 +262,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "Not being reset gives the context away",
         {"g": COIN},
         {"reward": "g", "selection": {"candidates": [[]], "context": "g"}},
-        forecasts(*([{}, blind, {"reward": r, **stays}, _PAYS] for r in (1, 0))),
+        predictions(*([{}, blind, {"reward": r, **stays}, _PAYS] for r in (1, 0))),
         "1 against 0",
     )
     by_c = {"switch": ["c"], "context": "c"}
@@ -276,7 +276,7 @@ def _theorem_5() -> Iterator[Counterexample]:
             "reward": "h",
             "selection": {"candidates": [["c", "g", "h"], ["c"]], **by_c},
         },
-        forecasts(
+        predictions(
             *(
                 [{}, first, waits, _switch("c"), pays]
                 for first in (_switch("c"), _switch("c,g,h", g=0, h=0))
@@ -287,7 +287,7 @@ def _theorem_5() -> Iterator[Counterexample]:
 
     def remembered(to: str) -> Any:
         later = [{}, _switch(to, k=0), {}, _switch(to), {}, _switch(to, k=1)]
-        return forecasts([{}, _switch(to, k=1)], later)
+        return predictions([{}, _switch(to, k=1)], later)
 
     yield example(
         "5c",
@@ -302,7 +302,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "A candidate that is not Markov",
         {"g": COIN, "h": "h ^ next(g)"},
         {"reward": "g", "selection": {"candidates": [["h"]]}},
-        forecasts([{}, _switch("h", h=0), _PAYS], [{}, _switch("h", h=0), {"h": 0}, _PAYS]),
+        predictions([{}, _switch("h", h=0), _PAYS], [{}, _switch("h", h=0), {"h": 0}, _PAYS]),
         "1/2 against 0",
         unmet="Markov",
     )
@@ -320,7 +320,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "A candidate that drops what the switch saw",
         {"g": COIN},
         {"reward": "g", "selection": {"candidates": [[]], "switch": ["g"]}},
-        forecasts(*([{"g": g}, blind, _PAYS] for g in (0, 1))),
+        predictions(*([{"g": g}, blind, _PAYS] for g in (0, 1))),
         "0 against 1",
         unmet="nested",
     )
@@ -357,7 +357,7 @@ def _theorem_6() -> Iterator[Counterexample]:
         bandit(switch=["x"]),
         lambda case: ours.unmet(case, without="nested"),
         ours.conclusion,
-        forecasts(*([{"x": x}, _switch("first"), _PAYS] for x in (0, 1))),
+        predictions(*([{"x": x}, _switch("first"), _PAYS] for x in (0, 1))),
         "0 against 1",
     )
 

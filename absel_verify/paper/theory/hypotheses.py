@@ -33,7 +33,7 @@ def markov(ground: ReachableStates, abstraction: Abstraction) -> Fault:
     found = ground.decide(abstraction)
     if not isinstance(found, Witness):
         return None
-    predicted = " against ".join(str(history.forecast) for history in found.histories)
+    predicted = " against ".join(str(history.prediction) for history in found.histories)
     return f"{abstraction.name} is not Markov: {plain(found.event)} is predicted at {predicted}"
 
 
@@ -176,7 +176,7 @@ def types_agree(case: TheoremCase) -> Fault:
     """I.i.d. noise is independent; empty does not depend on the kept set; S is a bisimulation."""
     everything = classify(case.model, list(case.model.components))
     for part in types_of(case).components:
-        if part.fresh and not part.independent:
+        if part.iid_noise and not part.independent:
             return f"{part.name} is i.i.d. noise and dependent"
         if (part.relevance is Relevance.EMPTY) != (
             everything[part.name].relevance is Relevance.EMPTY

@@ -3,41 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.markov.complete.induced_mdp import markov_table
 from absel_verify.markov.procedure import Decider, Verdict
-from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import HIDDEN
 from absel_verify.model.selection_task import CHOOSING, TASK_ABSTRACTION, switch_to, task_of
 from absel_verify.paper.theory.applicability import Coverage
 from absel_verify.paper.theory.hypotheses import blind_switch
+from absel_verify.paper.theory.results import CandidateChoice, SelectionSolution
 
 _WORK_TO_SOLVE = 10_000_000
-
-
-@dataclass(frozen=True)
-class CandidateChoice:
-    """The best candidate for a state of the switch abstraction."""
-
-    sees: Mapping[str, Value]
-    candidate: str
-
-
-@dataclass(frozen=True)
-class SelectionSolution:
-    """`values` are those of each candidate when it is used throughout. `value` and `choices` are
-    the task's, if it is Markov and small enough. `relevant` meets Definition 9."""
-
-    markov: Verdict
-    definition_9: Verdict
-    relevant: tuple[str, ...] | None
-    values: Mapping[str, float | None]
-    value: float | None
-    choices: tuple[CandidateChoice, ...]
 
 
 def solve_selection(coverage: Coverage, budget: Budget) -> SelectionSolution:
@@ -55,7 +32,11 @@ def solve_selection(coverage: Coverage, budget: Budget) -> SelectionSolution:
     if not choices and all_markov and known == values and not blind_switch(coverage.selection):
         # By Theorem 4 the task is then one choice among the candidates' own MDPs.
         best = max(known, key=known.__getitem__)
-        markov, value, choices = Verdict.PROVED, known[best], [CandidateChoice({}, best)]
+        markov, value, choices = (
+            Verdict.PROVED,
+            known[best],
+            [CandidateChoice(sees={}, candidate=best)],
+        )
     if isinstance(relevant, TooLarge):
         meets, relevant = Verdict.PROVED if markov == Verdict.PROVED else Verdict.UNKNOWN, None
     else:
@@ -88,5 +69,6 @@ def _solved(coverage: Coverage, budget: Budget) -> tuple[float | None, list[Cand
     for (seen, action), played in zip(pairs, solution.policy, strict=False):
         if played and seen[0] == CHOOSING:
             shown = list(zip(view.entries, seen, strict=True))[1:]
-            choices.append(CandidateChoice({k: v for k, v in shown if v != HIDDEN}, names[action]))
+            sees = {label: item for label, item in shown if item != HIDDEN}
+            choices.append(CandidateChoice(sees=sees, candidate=names[action]))
     return Valuation.of(solution).finite, choices

@@ -3,42 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar
 
 from absel_verify.core.argument_types import AbstractionsLike, ModelLike
 from absel_verify.core.budget import budgeted, enclosing, limited
 from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError
-from absel_verify.core.results import Check, UntypedResult
+from absel_verify.core.results import Check
 from absel_verify.formats.sources import load
-from absel_verify.model.factored_mdp import ModelSummary
 from absel_verify.model.spec.selection import selection_of
 from absel_verify.paper.theory.applicability import Coverage
-from absel_verify.paper.theory.selection_value import SelectionSolution, solve_selection
-
-
-@dataclass(frozen=True)
-class TheoremsResult(UntypedResult):
-    """What `theorems` found.
-
-    Attributes:
-        model: None for a run on generated models.
-        checks: One for each statement, or for each theorem and candidate.
-        selection: The solution of the model's selection task; None on generated models.
-        coq: For each statement that is proved in Coq, the name of its proof.
-        unsettled: The names of the checks whose hypotheses outgrew the budget.
-    """
-
-    kind: ClassVar[str] = "theorems"
-
-    model: ModelSummary | None
-    seed: int
-    checks: tuple[Check, ...]
-    selection: SelectionSolution | None = None
-    coq: Mapping[str, str] = field(default_factory=dict)
-    unsettled: tuple[str, ...] = ()
+from absel_verify.paper.theory.results import TheoremsResult
+from absel_verify.paper.theory.selection_value import solve_selection
 
 
 @budgeted
@@ -82,15 +57,20 @@ def theorems(
         # A budget that ran out would leave components unclassified, and so fail true statements.
         with limited(math.inf, effort=math.inf):
             return _on_generated_models(examples, workers, seed)
-    model, budget = load(model), enclosing()
-    coverage = Coverage(model, selection_of(model, candidates or None), seed, budget)
-    checks = coverage.checks()
+    model = load(model)
+    selection = selection_of(model, candidates or None)
+    for budget in enclosing().rounds():
+        coverage = Coverage(model, selection, seed, budget)
+        checks = coverage.checks()
+        if not coverage.unsettled:
+            break
     return TheoremsResult(
         model=model.summary,
         seed=seed,
         checks=checks,
         selection=solve_selection(coverage, budget),
         unsettled=tuple(coverage.unsettled),
+        stopped_by=budget.stopped_by(settled=not coverage.unsettled),
     )
 
 
@@ -110,7 +90,9 @@ def _on_generated_models(examples: int, workers: int | None, seed: int) -> Theor
         announce(f"{len(checks)} of {len(STATEMENTS)} statements tested")
     checks += [example.confirm() for example in counterexamples()]
     proofs = {statement.name: statement.coq for statement in STATEMENTS if statement.coq}
-    return TheoremsResult(model=None, seed=seed, checks=tuple(checks), coq=proofs)
+    return TheoremsResult(
+        model=None, seed=seed, checks=tuple(checks), coq=proofs, unsettled=(), stopped_by="done"
+    )
 
 
 def _try(number: int, examples: int, seed: int) -> Check:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from absel_verify.core.results import Document
+from absel_verify.analysis.off_policy.results import OffPolicyPair
+from absel_verify.core.results import Check
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, shortened, to_svg
 
 _CELLS = {
@@ -15,18 +16,14 @@ _CELLS = {
 _BARS = {"passed": COLOURS[2], "failed": COLOURS[1]}
 
 
-def draw_off_policy(pairs: Sequence[Document]) -> str:
-    names = list(dict.fromkeys(pair["gathered"] for pair in pairs))
+def draw_off_policy(pairs: Sequence[OffPolicyPair]) -> str:
+    names = list(dict.fromkeys(pair.gathered for pair in pairs))
     position = {name: k for k, name in enumerate(names)}
     side = min(0.5 * len(names), 6.5)
     figure, axes = new_figure(max(side + 2, 5), side + 1.5)
     size = min(13, 260 / len(names))
     for pair in pairs:
-        x, y, (sign, fill) = (
-            position[pair["updated"]],
-            position[pair["gathered"]],
-            _CELLS[pair["safe"]],
-        )
+        x, y, (sign, fill) = position[pair.updated], position[pair.gathered], _CELLS[pair.safe]
         axes.fill([x - 0.47, x + 0.47, x + 0.47, x - 0.47], [y - 0.47] * 2 + [y + 0.47] * 2, fill)
         axes.text(x, y, sign, ha="center", va="center", size=size)
     labels = [literal(shortened(name, 20)) for name in names]
@@ -37,14 +34,13 @@ def draw_off_policy(pairs: Sequence[Document]) -> str:
     return to_svg(figure)
 
 
-def draw_case_counts(checks: Sequence[Document], proofs: Mapping[str, str]) -> str:
+def draw_case_counts(checks: Sequence[Check], proofs: Mapping[str, str]) -> str:
     figure, axes = new_figure(7, 0.32 * len(checks) + 0.7)
-    colours = [_BARS.get(check["status"], COLOURS[4]) for check in checks]
-    counts = [check["cases"] for check in checks]
-    bars = axes.barh([literal(check["name"]) for check in checks], counts, color=colours)
+    colours = [_BARS.get(check.status, COLOURS[4]) for check in checks]
+    counts = [check.cases for check in checks]
+    bars = axes.barh([literal(check.name) for check in checks], counts, color=colours)
     labels = [
-        f"{c['cases']:,}, {c['status']}; {'proved' if c['name'] in proofs else 'not'} in Coq"
-        for c in checks
+        f"{c.cases:,}, {c.status}; {'proved' if c.name in proofs else 'not'} in Coq" for c in checks
     ]
     axes.bar_label(bars, labels, padding=4, size=9)
     axes.set(xlim=(0, 2.3 * max([*counts, 1])), xlabel="qualifying cases")

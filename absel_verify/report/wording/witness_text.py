@@ -2,34 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
-from absel_verify.core.results import Document, listed
+import msgspec
+
+from absel_verify.core.results import Record, _exact_number, listed
+from absel_verify.markov.quotient.results import ClusterSplit
+from absel_verify.markov.witness import Event, History, Witness
+from absel_verify.model.expressions.numbers import Value
 from absel_verify.report.page import Block, Mark, Paragraph, Table, Tone
 
-_FEW_ENTRIES = 8
+R = TypeVar("R", bound=Record)
+_FEW_ENTRIES, _MOST_NAMED = 8, 10
 _MOST_STEPS, _STEPS_AT_EACH_END = 30, 8
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 15
 _LONGEST_FRACTION = 7
 _LIKE_ROUNDING = Fraction(1, 10**9)  # a relative difference
 
 
+def typed(item: object, record: type[R]) -> R:
+    """For views that still hold JSON."""
+    return (
+        msgspec.convert(item, record, dec_hook=_exact_number, from_attributes=False)
+        if isinstance(item, dict)
+        else cast(R, item)
+    )
+
+
 class _Moment(NamedTuple):
     """A state that was seen, the one before it, and the step between them."""
 
-    state: Document
-    before: Document | None = None
+    state: Mapping[str, Value]
+    before: Mapping[str, Value] | None = None
     action: object = None
-    reward: str = ""
-
-
-def _exact(text: str) -> Fraction:
-    # Through Decimal, because `int` refuses over 4,300 digits.
-    numerator, _, denominator = text.partition("/")
-    return Fraction(Decimal(numerator)) / Fraction(Decimal(denominator or 1))
+    reward: Fraction = Fraction(0)
 
 
 def _decimal(number: Fraction, digits: int = _FEWEST_DIGITS) -> str:
@@ -39,9 +48,8 @@ def _decimal(number: Fraction, digits: int = _FEWEST_DIGITS) -> str:
     return f"{rounded:f}" if -5 < rounded.adjusted() < _MOST_DIGITS else f"{rounded:e}"
 
 
-def decimals(exact: Sequence[str]) -> list[str]:
+def decimals(numbers: Sequence[Fraction]) -> list[str]:
     """Exact numbers as decimals, with as many digits as it takes to tell them apart."""
-    numbers = list(map(_exact, exact))
     for digits in range(_FEWEST_DIGITS, _MOST_DIGITS + 1):
         shown = [_decimal(number, digits) for number in numbers]
         if len(set(shown)) == len(set(numbers)):
@@ -49,19 +57,22 @@ def decimals(exact: Sequence[str]) -> list[str]:
     return shown
 
 
-def predictions_text(exact: Sequence[str]) -> list[str]:
+def predictions_text(numbers: Sequence[Fraction]) -> list[str]:
     """Each as a decimal, and then as a fraction if that is short and says more."""
     return [
-        f"{shown} ({text})"
-        if len(text) <= _LONGEST_FRACTION and _exact(shown) != _exact(text)
-        else shown
-        for text, shown in zip(exact, decimals(exact), strict=True)
+        f"{shown} ({exact})" if _is_short(exact) and Fraction(shown) != exact else shown
+        for exact, shown in zip(numbers, decimals(numbers), strict=True)
     ]
 
 
-def event_text(witness: Document) -> str:
+def _is_short(number: Fraction) -> bool:
+    # `str` refuses integers of over 4,300 digits.
+    largest = max(abs(number.numerator), number.denominator)
+    return largest < 10**_LONGEST_FRACTION and len(str(number)) <= _LONGEST_FRACTION
+
+
+def event_text(event: Event, action: Value) -> str:
     """What the predictions are of."""
-    event, action = witness["event"], witness["action"]
     if event.get("available"):
         return f"the probability that action {action} is available"
     if event.get("mean_reward"):
@@ -72,24 +83,25 @@ def event_text(witness: Document) -> str:
     return f"the probability that {' and '.join(parts)} under action {action}"
 
 
-def state_text(state: Document, before: Document | None = None) -> str:
+def state_text(state: Mapping[str, Value], before: Mapping[str, Value] | None = None) -> str:
     """A short state whole; of a long one, what changed or else how it begins."""
-    shown = {name: value for name, value in state.items() if value != "#"}
-    if before is not None and len(shown) > _FEW_ENTRIES:
+    if before is not None and len(state) > _FEW_ENTRIES:
         changes = [f"{name}={value}" for name, value in state.items() if before[name] != value]
         return f"as before, but {listed(changes)}" if changes else "as before"
-    return listed([f"{name}={value}" for name, value in shown.items()], _FEW_ENTRIES)
+    return listed([f"{name}={value}" for name, value in state.items()], _FEW_ENTRIES)
 
 
-def question(witness: Document) -> str:
-    if len(witness["histories"]) == 1:
-        return f"After this history, {event_text(witness)} is neither 0 nor 1:"
-    return f"Both histories end in the same abstract state, but {event_text(witness)} differs:"
+def _question(witness: Witness) -> str:
+    event = event_text(witness.event, witness.action)
+    if len(witness.histories) == 1:
+        return f"After this history, {event} is neither 0 nor 1:"
+    return f"Both histories end in the same abstract state, but {event} differs:"
 
 
-def witness_blocks(witness: Document) -> list[Block]:
+def witness_blocks(witness: Witness) -> list[Block]:
     """The histories are aligned at their ends, where they look the same."""
-    histories = witness["histories"]
+    witness = typed(witness, Witness)
+    histories = witness.histories
     moments = _aligned(histories)
     rows: list[list[str | Mark]] = [
         [f"{back} back" if back else "now", *_cells(moment)]
@@ -100,17 +112,18 @@ def witness_blocks(witness: Document) -> list[Block]:
         left_out = f"{len(rows) - 2 * _STEPS_AT_EACH_END} more steps, in the JSON"
         gap: list[str | Mark] = ["…", left_out, "", ""]
         rows[_STEPS_AT_EACH_END:-_STEPS_AT_EACH_END] = [gap[: len(columns)]]
-    rows.append([_quantity(witness), *predictions_text([h["forecast"] for h in histories])])
+    rows.append([_quantity(witness), *predictions_text([h.prediction for h in histories])])
     if len(histories) > 1:
         rows[-1].append(Mark(f"by {_decimal(_gap(witness), 3)}", Tone.BAD))
-    return [Paragraph(question(witness)), Table(columns, rows), *map(Paragraph, _caveats(witness))]
+    return [Paragraph(_question(witness)), Table(columns, rows), *map(Paragraph, _caveats(witness))]
 
 
-def witness_text(witness: Document) -> str:
+def witness_text(witness: Witness) -> str:
     """The witness as plain lines, for a failed test."""
-    histories, lines = witness["histories"], [question(witness)]
+    witness = typed(witness, Witness)
+    histories, lines = witness.histories, [_question(witness)]
     rows = list(map(_cells, _aligned(histories)))
-    for k, shown in enumerate(predictions_text([history["forecast"] for history in histories])):
+    for k, shown in enumerate(predictions_text([history.prediction for history in histories])):
         lines.append(f"History {'AB'[k]}, {_quantity(witness)} {shown}")
         for row in (row for row in rows if row[k]):
             marked = k and row[0] and row[2]
@@ -118,17 +131,17 @@ def witness_text(witness: Document) -> str:
     return "\n".join([*lines, *_caveats(witness)])
 
 
-def _quantity(witness: Document) -> str:
-    return "mean reward" if witness["event"].get("mean_reward") else "probability"
+def _quantity(witness: Witness) -> str:
+    return "mean reward" if witness.event.get("mean_reward") else "probability"
 
 
-def _gap(witness: Document) -> Fraction:
-    predictions = [_exact(history["forecast"]) for history in witness["histories"]]
+def _gap(witness: Witness) -> Fraction:
+    predictions = [history.prediction for history in witness.histories]
     return max(predictions) - min(predictions)
 
 
-def _caveats(witness: Document) -> list[str]:
-    size = abs(_exact(witness["histories"][0]["forecast"]))
+def _caveats(witness: Witness) -> list[str]:
+    size = abs(witness.histories[0].prediction)
     if not 0 < _gap(witness) <= _LIKE_ROUNDING * size:
         return []
     return [
@@ -137,15 +150,15 @@ def _caveats(witness: Document) -> list[str]:
     ]
 
 
-def _aligned(histories: Sequence[Document]) -> list[tuple[_Moment | None, ...]]:
+def _aligned(histories: Sequence[History]) -> list[tuple[_Moment | None, ...]]:
     """For each time, oldest first, each history's moment; None before it began."""
-    length = max(len(history["steps"]) for history in histories)
+    length = max(len(history.steps) for history in histories)
 
-    def moments(history: Document) -> list[_Moment | None]:
-        found = [_Moment(history["start"])]
-        for step in history["steps"]:
-            found.append(_Moment(step["state"], found[-1].state, step["action"], step["reward"]))
-        return [*[None] * (length - len(history["steps"])), *found]
+    def moments(history: History) -> list[_Moment | None]:
+        found = [_Moment(history.start)]
+        for step in history.steps:
+            found.append(_Moment(step.state, found[-1].state, step.action, step.reward))
+        return [*[None] * (length - len(history.steps)), *found]
 
     return list(zip(*map(moments, histories), strict=True))
 
@@ -177,3 +190,20 @@ def _difference(first: _Moment | None, second: _Moment | None) -> str:
         changed[:0] = ["the reward"] * (first.reward != second.reward)
         changed[:0] = ["the action"] * (first.action != second.action)
     return listed(changed) if changed else ""
+
+
+def split_text(split: ClusterSplit) -> str:
+    states, [first, *_] = split.states, split.states
+    if len(first) == 1:
+        [component] = first
+        named = f"{component} {listed([str(state[component]) for state in states], _MOST_NAMED)}"
+    else:
+        named = listed([f"({state_text(state)})" for state in states], _MOST_NAMED // 2)
+    ends = decimals([*split.their_range, *split.others_range])
+    theirs, others = (" to ".join(dict.fromkeys(pair)) for pair in (ends[:2], ends[2:]))
+    event = event_text(split.event, split.action)
+    return (
+        f"Split {len(states):,} of the {split.size:,} states off from "
+        f"{state_text(split.cluster)}: {named}. There, {event} is {theirs}; in the "
+        f"rest it is {others}. Check again afterwards, since more splits may be needed."
+    )
