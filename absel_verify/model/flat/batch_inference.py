@@ -102,16 +102,19 @@ class BatchQuery:
             self._codes.append({item: code for code, item in enumerate(declared or ())})
         self._values = [list(codes) for codes in self._codes]
 
-    def run(self, given: Sequence[Column], length: int, budget: Budget) -> Outcomes:
-        chance: Array = np.ones(length)
+    def run(
+        self, given: Sequence[Column], length: int, budget: Budget, *, whole: bool = False
+    ) -> Outcomes:
+        """With `whole` the chances are exact: Python integers, which all have one denominator."""
+        chance: Array = np.ones(length, object if whole else float)
         origin, columns = np.arange(length), list(given)
         roundings, least = 0, 1.0
         for number, stage in enumerate(self._query.stages):
-            budget.spend(60 + len(origin) * (len(columns) + 20) / 400)
+            budget.spend(60 + len(origin) * (len(columns) + 20 + 60 * whole) / 400)
             parents = [columns[k] for k in stage.parent_columns]
             examples, case = grouped(parents, len(origin))
             counts, codes, chances = self._tabulated(
-                number, stage, rows_of(parents, examples), budget
+                number, stage, rows_of(parents, examples), budget, whole
             )
             spent = stage.surviving_columns != list(range(len(columns) + 1))
             if len(codes) == len(counts):
@@ -128,7 +131,7 @@ class BatchQuery:
                 row = np.repeat(np.arange(len(origin)), copies)
                 entry = np.arange(total) - (np.cumsum(copies) - np.cumsum(counts)[case])[row]
                 origin, chance = origin[row], chance[row] * chances[entry]
-                roundings, least = roundings + 2, least * float(chances.min())
+                roundings, least = roundings + 2, least if whole else least * float(chances.min())
                 if least < SMALLEST:
                     chance = np.maximum(chance, SMALLEST)
                 drawn = Column(codes[entry], self._values[number])
@@ -138,7 +141,8 @@ class BatchQuery:
                 ]
             if spent and len(origin) > length and self._forgets_a_draw(stage):
                 rows, case = grouped([Column(origin, range(length)), *columns], len(origin))
-                origin, chance = origin[rows], np.bincount(case, chance)
+                origin, shares, chance = origin[rows], chance, np.zeros(len(rows), chance.dtype)
+                np.add.at(chance, case, shares)
                 roundings += int(np.bincount(case).max()) - 1
                 columns = [column.take(rows) for column in columns]
         wanted = [columns[k] for k in self._query.wanted_columns]
@@ -157,7 +161,7 @@ class BatchQuery:
         )
 
     def _tabulated(
-        self, number: int, stage: Stage, cases: Sequence[Row], budget: Budget
+        self, number: int, stage: Stage, cases: Sequence[Row], budget: Budget, whole: bool
     ) -> tuple[Array, Array, Array]:
         """For each case the number of outcomes, and all outcomes' codes and probabilities."""
         known, values = self._codes[number], self._values[number]
@@ -174,5 +178,9 @@ class BatchQuery:
                     known[item] = len(values)
                     values.append(item)
                 codes.append(known[item])
-                chances.append(float(chance) if len(outcomes) > 1 else 1.0)
-        return np.array(counts, np.int64), np.array(codes, np.int32), np.array(chances)
+                chances.append(chance if whole else float(chance) if len(outcomes) > 1 else 1.0)
+        if whole:
+            scale = math.lcm(*{int(chance.q) for chance in chances})
+            chances = [int(chance * scale) for chance in chances]
+        weights = np.array(chances, object if whole else float)
+        return np.array(counts, np.int64), np.array(codes, np.int32), weights

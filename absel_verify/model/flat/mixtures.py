@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import numpy as np
 from flint import fmpq
 from scipy import sparse
 
-from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ONE, ZERO
 from absel_verify.model.flat.sparse import (
@@ -48,6 +48,13 @@ def _mixed(mdp: SparseMDP, mixture: Array, pair: Array, share: Array, error: flo
     return _Mixture(reward, moves, np.bincount(mixture, errors), mdp.probability_error + error)
 
 
+def _derived(
+    mdp: SparseMDP, change: Callable[[RationalNumbers], RationalNumbers]
+) -> RationalSource | None:
+    source = mdp.rational
+    return None if source is None else remembered(lambda budget: change(source(budget)))
+
+
 def shares_of(mdp: SparseMDP, policy: Array) -> tuple[Array, Array, float]:
     """The pairs that `policy` plays, their probabilities in their nodes, and the error of those.
 
@@ -82,12 +89,10 @@ def under(mdp: SparseMDP, policy: Array) -> SparseMDP:
     used, share, error = shares_of(mdp, policy)
     mixture, nodes = _mixed(mdp, mdp.pair_node[used], used, share, error), np.arange(mdp.size)
 
-    def exact(source: RationalSource, budget: Budget) -> RationalNumbers:
-        numbers = source(budget)
+    def exact(numbers: RationalNumbers) -> RationalNumbers:
         mixed = numbers.mixed(rational_shares(mdp, numbers, policy), mdp.size)
         return RationalNumbers(numbers.start, [ONE] * mdp.size, *mixed)
 
-    source = mdp.rational
     return SparseMDP(
         start=mdp.start,
         node=nodes,
@@ -98,7 +103,7 @@ def under(mdp: SparseMDP, policy: Array) -> SparseMDP:
         sparse_moves=mixture.moves,
         reward_error=mixture.reward_error,
         probability_error=mixture.probability_error,
-        rational=source and remembered(lambda budget: exact(source, budget)),
+        rational=_derived(mdp, exact),
     )
 
 
@@ -117,15 +122,14 @@ def merged(mdp: SparseMDP, labels: Array) -> SparseMDP:
     error = 2 * mdp.probability_error + float(np.bincount(situation).max() + 1) * EPSILON
     mixture = _mixed(mdp, pair, np.arange(len(pair)), mdp.pair_weight / weight[into], error)
 
-    def exact(source: RationalSource, budget: Budget) -> RationalNumbers:
-        numbers, totals = source(budget), [ZERO] * len(keys)
+    def exact(numbers: RationalNumbers) -> RationalNumbers:
+        totals = [ZERO] * len(keys)
         for whole, part in zip(situation.tolist(), numbers.weight, strict=True):
             totals[whole] += part
         rows = enumerate(zip(pair.tolist(), mdp.situation.tolist(), into.tolist(), strict=True))
         shares = [(new, old, numbers.weight[s] / totals[whole]) for old, (new, s, whole) in rows]
         return RationalNumbers(numbers.start, totals, *numbers.mixed(shares, len(cells)))
 
-    source = mdp.rational
     return SparseMDP(
         start=mdp.start,
         node=keys // (labels.max() + 1),
@@ -136,7 +140,7 @@ def merged(mdp: SparseMDP, labels: Array) -> SparseMDP:
         sparse_moves=mixture.moves,
         reward_error=mixture.reward_error,
         probability_error=mixture.probability_error,
-        rational=source and remembered(lambda budget: exact(source, budget)),
+        rational=_derived(mdp, exact),
     )
 
 
@@ -145,13 +149,11 @@ def as_one_node(bandit: SparseMDP) -> SparseMDP:
     pairs = len(bandit.action)
     entered = np.append(bandit.start[:-1], 1.0)
 
-    def exact(source: RationalSource, budget: Budget) -> RationalNumbers:
-        numbers = source(budget)
+    def exact(numbers: RationalNumbers) -> RationalNumbers:
         chances = [*numbers.start[:-1], ONE]
         weight = [chances[n] * w for n, w in zip(bandit.node.tolist(), numbers.weight, strict=True)]
         return RationalNumbers([ONE, ZERO], weight, numbers.reward, [{1: ONE}] * pairs)
 
-    source = bandit.rational
     to_end = np.ones(pairs), np.ones(pairs, int), np.arange(pairs + 1)
     return replace(
         bandit,
@@ -160,5 +162,5 @@ def as_one_node(bandit: SparseMDP) -> SparseMDP:
         weight=np.maximum(entered[bandit.node] * bandit.weight, SMALLEST),
         sparse_moves=sparse.csr_array(to_end, shape=(pairs, 2)),
         probability_error=2 * bandit.probability_error + EPSILON,
-        rational=source and remembered(lambda budget: exact(source, budget)),
+        rational=_derived(bandit, exact),
     )

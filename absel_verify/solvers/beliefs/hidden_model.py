@@ -162,12 +162,16 @@ def with_masks_shown(mdp: SparseMDP, labels: Array) -> Array:
     return shown
 
 
-def observe(mdp: SparseMDP, labels: Array) -> Observed:
+def observe(mdp: SparseMDP, labels: Array, alike: Array | None = None) -> Observed:
+    """`alike` numbers the situations, but the end, that are known to behave alike."""
     situations, actions = len(mdp.node) - 1, mdp.action.max() + 1
     pair = np.full((situations + 1, actions), -1)
     pair[mdp.situation, mdp.action] = np.arange(len(mdp.action))
     labels = np.unique(labels[:-1], return_inverse=True)[1]
-    kinds, kind = _alike(mdp, pair[:-1])
+    if alike is None:
+        kinds, kind = _alike(mdp, pair[:-1])
+    else:
+        kinds, kind = np.unique(alike, return_index=True, return_inverse=True)[1:]
 
     arcs = np.ones(situations, bool), (kind, len(kinds) + labels)
     graph = sparse.coo_array(arcs, shape=(len(kinds) + labels.max() + 1,) * 2)
