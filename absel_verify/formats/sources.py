@@ -1,30 +1,62 @@
-"""From whatever a user names as a model to a `Model`. importers/registry.py lists the formats."""
+"""From whatever a user names as a model to a `Model`. A new format is an entry in `FORMATS`."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple
 
 from absel_verify.core.argument_types import ModelLike
 from absel_verify.core.budget import loading
 from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.core.factories import call_factory, is_factory_name
 from absel_verify.core.files import PathLike, read_text, shipped_folder, write_text
-from absel_verify.formats.importers import registry
-from absel_verify.formats.importers.registry import SourceFormat, is_file
 from absel_verify.model.expressions.limits import MAX_FILE_BYTES
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.selection_task import task_of
 from absel_verify.model.spec.builder import build_model, read_model_file, read_model_text
+from absel_verify.model.spec.located import blaming
 from absel_verify.model.spec.selection import selection_of
 
-Constants = Mapping[str, Any]
+Constants = Mapping[str, object]
 
-_SELECT = "select:"
+
+class SourceFormat(NamedTuple):
+    """A file is known by its suffix or, as a pipe has none, by `scheme:` before its path.
+
+    `read(path, constants)` and `named(name, constants)`, for a `scheme:name` that is no file, are
+    `module:function`, and are imported on first use. They take the `option` of `load` too.
+    """
+
+    shown: str
+    suffixes: tuple[str, ...]
+    read: str | None
+    named: str | None = None
+    option: str | None = None
+
+
+_IN = "absel_verify.formats.importers"
+FORMATS = {
+    "yaml": SourceFormat(
+        "model files (.yaml, .json)",
+        (".yaml", ".yml", ".json"),
+        "absel_verify.model.spec.builder:read_model_file",
+    ),
+    "npz": SourceFormat("arrays (.npz)", (".npz",), f"{_IN}.tabular.npz:read_npz"),
+    "pomdp": SourceFormat("Cassandra's .pomdp", (".pomdp", ".mdp"), f"{_IN}.pomdp:read_pomdp"),
+    "spudd": SourceFormat("SPUDD (.spudd)", (".spudd", ".sperseus"), f"{_IN}.spudd:read_spudd"),
+    "rddl": SourceFormat(
+        "RDDL (.rddl)", (".rddl",), f"{_IN}.rddl:read_rddl", f"{_IN}.rddl:load_rddl", "instance"
+    ),
+    "gym": SourceFormat("Gymnasium (gym:ID)", (), None, f"{_IN}.gymnasium:load_gymnasium", "state"),
+}
+_FORMATS_READ = f"Models are read from {', '.join(known.shown for known in FORMATS.values())}."
+_OPTIONS_GO_WITH = {"instance": "an RDDL domain file", "state": "an environment"}
+_SELECT, _LOG_SCHEME = "select:", "minari:"
+_LOG_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".hdf5", ".h5")
 
 
 def bundled_models() -> tuple[str, ...]:
@@ -41,7 +73,11 @@ def bundled_models() -> tuple[str, ...]:
 
 
 def load(
-    source: ModelLike, *, constants: Constants | None = None, instance: PathLike | None = None
+    source: ModelLike,
+    *,
+    constants: Constants | None = None,
+    instance: PathLike | None = None,
+    state: str | Callable[..., Mapping[str, object]] | None = None,
 ) -> Model:
     """The model that `source` names.
 
@@ -53,6 +89,7 @@ def load(
         constants: Values that override a model file's constants, or keyword arguments to an
             environment or a factory. In the other formats they set `discount` and `horizon`.
         instance: The instance file of an RDDL domain.
+        state: A function, or its `module:function`, from an environment to its state as a dict.
 
     Returns:
         The model.
@@ -65,14 +102,15 @@ def load(
         ['up_0', 'up_1', 'up_2']
     """
     constants = dict(constants or {})
+    options = {k: v for k, v in (("instance", instance), ("state", state)) if v is not None}
     if isinstance(source, str | os.PathLike):
         with loading(Place(text := os.fspath(source))):
-            return _named(text, constants, instance)
+            return _named(text, constants, options)
     if constants:
         cause = f"a model that is already built has no constant '{next(iter(constants))}'"
         raise InputError(cause, "Leave it out.")
     with loading(Place()):
-        return _converted(source)
+        return _converted(source, options)
 
 
 def is_simulator(source: object) -> bool:
@@ -80,14 +118,13 @@ def is_simulator(source: object) -> bool:
     if isinstance(source, Mapping):
         return "components" in source or "transitions" in source
     if not isinstance(source, str | os.PathLike):
-        return isinstance(source, Model) or _steps(source) or bool(_importer(source))
-    text = os.fspath(source)
-    if known := registry.format_by_suffix(text):
-        return not known.holds_model or bool(resolve_name(known.holds_model)(text))
-    if is_file(text) or _names_a_log(text):
-        return False
+        return isinstance(source, Model) or _is_environment(source) or _is_network(source)
+    if (known := _by_suffix(text := os.fspath(source))) is FORMATS["npz"]:
+        return resolve_name(f"{_IN}.tabular.npz:holds_model")(text)
+    if known or _is_file(text) or text.startswith(_LOG_SCHEME):
+        return known is not None
     by_name = text.startswith(_SELECT) or text in bundled_models() or is_factory_name(text)
-    return by_name or registry.format_by_scheme(text) is not None
+    return by_name or _by_scheme(text) is not None
 
 
 def simulator_of(
@@ -95,17 +132,15 @@ def simulator_of(
 ) -> Any:
     """The running environment that `source` names if there is one, and else its `Model`."""
     constants = dict(constants or {})
-    if isinstance(source, str) and instance is None and not is_file(source):
-        if known := registry.format_by_scheme(source):
-            if known.run:
-                return resolve_name(known.run)(source.partition(":")[2], constants)
-        elif is_factory_name(source) and not source.startswith(_SELECT):
+    if isinstance(source, str) and instance is None and not _is_file(source):
+        if (known := _by_scheme(source)) is FORMATS["gym"]:
+            run = resolve_name(f"{_IN}.gymnasium:running_environment")
+            return run(source.partition(":")[2], constants)
+        if not known and is_factory_name(source) and not source.startswith(_SELECT):
             source, constants = call_factory(source, constants), {}
-    if _steps(source) and not constants and instance is None:
-        from absel_verify.formats.importers.environments import can_step
-
-        if can_step(source):
-            return source
+    is_whole = _is_environment(source) and not constants and instance is None
+    if is_whole and resolve_name(f"{_IN}.environments:can_step")(source):
+        return source
     return load(source, constants=constants, instance=instance)
 
 
@@ -150,79 +185,72 @@ def save(model: ModelLike, path: PathLike) -> None:
         ...     load(f"{folder}/shop.yaml").horizon
         12
     """
-    known = registry.format_by_suffix(os.fspath(path)) or registry.MODEL_FILE
-    if known.write is None:
-        cause = f"{known.shown} is read, but not written"
+    if (known := _by_suffix(os.fspath(path))) is FORMATS["npz"]:
+        resolve_name(f"{_IN}.tabular.npz:write_npz")(load(model), path)
+    elif known in (None, FORMATS["yaml"]):
+        write_text(path, resolve_name("absel_verify.model.spec.writer:model_text")(load(model)))
+    else:
+        cause = f"{known and known.shown} is read, but not written"
         raise InputError(cause, "End the name in .yaml.", Place(os.fspath(path)))
-    resolve_name(known.write)(load(model), path)
 
 
-def write_model_file(model: Model, path: PathLike) -> None:
-    from absel_verify.model.spec.writer import model_text
+def _is_file(path: str) -> bool:
+    """Whether `path` can be read as a file, as a pipe can."""
+    return os.path.exists(path) and not os.path.isdir(path)
 
-    write_text(path, model_text(model))
+
+def _by_suffix(path: str) -> SourceFormat | None:
+    suffix = Path(path).suffix.lower()
+    return next((known for known in FORMATS.values() if suffix in known.suffixes), None)
 
 
-def _named(text: str, constants: Constants, instance: PathLike | None) -> Model:
+def _by_scheme(source: str) -> SourceFormat | None:
+    """`pomdp:make` is a user's module and function, unless there is a file called make."""
+    scheme, colon, name = source.partition(":")
+    found = FORMATS.get(scheme) if colon else None
+    return found if found and (found.named or _is_file(name)) else None
+
+
+def _named(text: str, constants: Constants, options: Constants) -> Model:
     if text.startswith(_SELECT):
-        return selection_task(_named(text.removeprefix(_SELECT), constants, instance))
-    known, name = registry.format_by_scheme(text), text.partition(":")[2]
-    if known and known.read and is_file(name) and not is_file(text):
-        return _read(known, known.read, name, constants, instance)
-    if known and known.named and not is_file(text):
-        return _read(known, known.named, name, constants, instance)
-    if (known := registry.format_by_suffix(text)) and known.read and is_file(text):
-        return _read(known, known.read, text, constants, instance)
-    if is_file(text) or text in bundled_models() or is_factory_name(text):
-        _refuse_instance(instance, text)
-    if is_file(text):
-        return _of_unknown_format(text, constants)
-    if text in bundled_models():
+        return selection_task(_named(text.removeprefix(_SELECT), constants, options))
+    known, name = _by_scheme(text), text.partition(":")[2]
+    if _is_file(text) or not known:
+        known, name = _by_suffix(text) if _is_file(text) else None, text
+    if known:
+        _refuse_options(options, known.option, Place(name))
+        reader = known.read if known.read and _is_file(name) else known.named
+        return resolve_name(str(reader))(name, constants, **options)
+    is_log = Path(text).suffix.lower() in _LOG_SUFFIXES and _is_file(text)
+    if is_log or text.startswith(_LOG_SCHEME):
+        fix = f"{_FORMATS_READ} A log goes to `audit` or `fit`."
+        raise InputError("models are not read from this format", fix, Place(text))
+    if _is_file(text) or text in bundled_models():
+        _refuse_options(options, None, Place(text))
+        if _is_file(text):
+            return _of_unknown_format(text, constants)
         return read_model_file(shipped_folder("models") / f"{text}.yaml", constants)
-    if _names_a_log(text):
-        raise _log_for_a_model(text)
     if is_factory_name(text):
-        return _from_factory(text, constants)
+        with blaming(Place(text)):
+            return _converted(call_factory(text, constants), options)
     raise _not_found(text)
 
 
-def _read(
-    known: SourceFormat, reader: str, name: str, constants: Constants, instance: PathLike | None
-) -> Model:
-    if known.takes_instance:
-        return resolve_name(reader)(name, constants, instance)
-    _refuse_instance(instance, name)
-    return resolve_name(reader)(name, constants)
-
-
-def _refuse_instance(instance: PathLike | None, source: str) -> None:
-    if instance is not None:
-        cause = "an instance goes with an RDDL domain file"
-        raise InputError(cause, "Leave it out.", Place(source))
+def _refuse_options(options: Constants, allowed: str | None, place: Place) -> None:
+    for name in sorted(options.keys() - {allowed}):
+        raise InputError(f"--{name} goes with {_OPTIONS_GO_WITH[name]}", "Leave it out.", place)
 
 
 def _of_unknown_format(path: str, constants: Constants) -> Model:
     """A model file may have any name, and a pipe has no suffix."""
-    if Path(path).suffix.lower() in registry.LOG_SUFFIXES:
-        raise _log_for_a_model(path)
     too_large = os.path.getsize(path) > MAX_FILE_BYTES
     text = "" if too_large else read_text(path, max_bytes=MAX_FILE_BYTES, errors="replace")
     if "\ufffd" not in text and re.search(r"""\bcomponents["']?\s*:""", text):
         return read_model_text(text, path, constants)
-    for known in registry.FORMATS:
-        if known.read and Path(path).suffix.lower() in known.shared_suffixes:
-            return _read(known, known.read, path, constants, None)
-    fix = f"{registry.formats_read()} Without its suffix, name a file as in pomdp:FILE."
+    if Path(path).suffix.lower() == ".dat":  # SPUDD's own suffix, which logs have too
+        return _named(f"spudd:{path}", constants, {})
+    fix = f"{_FORMATS_READ} Without its suffix, name a file as in pomdp:FILE."
     raise InputError("this is not in a format that is read", fix, Place(path))
-
-
-def _names_a_log(text: str) -> bool:
-    return text.startswith(tuple(f"{scheme}:" for scheme in registry.LOG_SCHEMES))
-
-
-def _log_for_a_model(source: str) -> InputError:
-    fix = f"{registry.formats_read()} A log goes to `audit` or `fit`."
-    return InputError("models are not read from this format", fix, Place(source))
 
 
 def _not_found(text: str) -> InputError:
@@ -230,41 +258,32 @@ def _not_found(text: str) -> InputError:
         return InputError("this is a folder", "Name the model's file in it.", Place(text))
     folder = Path(text).parent
     files = map(str, folder.glob("*.*")) if os.path.isdir(folder) else ()
-    fix = near_name(text, [*bundled_models(), *sorted(filter(registry.format_by_suffix, files))])
+    fix = near_name(text, [*bundled_models(), *sorted(filter(_by_suffix, files))])
     return InputError("there is no such model file or bundled model", fix, Place(text))
 
 
-def _from_factory(spec: str, constants: Constants) -> Model:
-    made = call_factory(spec, constants)
-    try:
-        return _converted(made)
-    except InputError as error:
-        place = Place(error.place.file or spec, error.place.line, error.place.part)
-        raise InputError(error.cause, error.fix, place) from None
+def _is_environment(item: object) -> bool:
+    has_table = isinstance(getattr(item, "P", None), Mapping | list | tuple)
+    return has_table or callable(getattr(item, "step", None))
 
 
-def _steps(item: object) -> bool:
-    return callable(getattr(item, "step", None))
+def _is_network(item: object) -> bool:
+    return any(kind.__module__.startswith("pgmpy.") for kind in type(item).__mro__)
 
 
-def _importer(item: object) -> str | None:
-    libraries = {kind.__module__.partition(".")[0] for kind in type(item).__mro__}
-    if isinstance(getattr(item, "P", None), Mapping | list | tuple):
-        libraries.add("gymnasium")
-    return next((read for name, read in registry.OBJECT_READERS.items() if name in libraries), None)
-
-
-def _converted(item: Any) -> Model:
+def _converted(item: object, options: Constants) -> Model:
+    is_environment = not isinstance(item, Mapping) and _is_environment(item)
+    _refuse_options(options, "state" if is_environment else None, Place())
     if isinstance(item, Model):
         return item
     if isinstance(item, Mapping) and "transitions" in item:
-        from absel_verify.formats.importers.tabular import from_arrays
-
-        return from_arrays(**{"rewards": (), **item})
+        return resolve_name(f"{_IN}.tabular:from_arrays")(**{"rewards": (), **item})
     if isinstance(item, Mapping):
         return build_model(**item)
-    if reader := _importer(item):
-        return resolve_name(reader)(item)
+    if is_environment:
+        return resolve_name(f"{_IN}.gymnasium:from_gymnasium")(item, **options)
+    if _is_network(item):
+        return resolve_name(f"{_IN}.pgmpy:from_pgmpy")(item)
     raise InputError(
         f"a {type(item).__name__} is not a model",
         "Give a model, a pgmpy DynamicBayesianNetwork or a Gymnasium environment.",

@@ -5,12 +5,11 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum, auto
 from functools import cached_property
-from typing import Any
 
-from absel_verify.core.errors import InputError
+from absel_verify.core.errors import InputError, Place
 from absel_verify.core.results import magnitude
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.memory import HIDDEN as HIDDEN
@@ -38,6 +37,7 @@ from absel_verify.model.transition_kernel import NextStateLookup, TransitionKern
 State = tuple[Value, ...]
 
 END = Var(Kind.OUTPUT, "end")
+OBSERVED = "observed"  # the abstraction that keeps a source's own observations
 
 
 class CriterionKind(StrEnum):
@@ -55,6 +55,14 @@ class Component:
     values: tuple[Value, ...]
     start: Rule
     next: Rule
+
+
+def component(
+    name: str, values: Iterable[Value], start: Expr, step: Expr, place: Place
+) -> Component:
+    """A component whose rules are held to its values."""
+    allowed = frozenset(values := tuple(values))
+    return Component(name, values, Rule(start, place, allowed), Rule(step, place, allowed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +102,7 @@ class Abstraction:
 
 def keeping(names: Iterable[str], name: str | None = None) -> Abstraction:
     """The abstraction that sees exactly these components."""
-    entries = {component: Rule(now(component)) for component in names}
+    entries = {kept: Rule(now(kept)) for kept in names}
     return Abstraction(name or ",".join(entries) or "nothing", entries)
 
 
@@ -158,6 +166,7 @@ class Model:
     notes: tuple[str, ...] = ()
     features: Mapping[str, Rule] = field(default_factory=dict)  # named expressions of the state
     memory: Mapping[str, Memory] = field(default_factory=dict)  # the components that remember
+    hidden: str = HIDDEN  # shown for what a context hides or has not happened; it is no value
     base: Model | None = None  # the model before those were added
 
     def __repr__(self) -> str:
@@ -165,7 +174,7 @@ class Model:
             f"<Model {self.name}: {len(self.components)} components, {len(self.actions)} actions>"
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @property
@@ -179,6 +188,11 @@ class Model:
             if self.episodic or self.terminal.expr is not FALSE
             else CriterionKind.AVERAGE
         )
+
+    def with_notes(self, notes: Iterable[str]) -> Model:
+        """The same model, with these notes before its own."""
+        merged = tuple(dict.fromkeys([*notes, *self.notes]))
+        return self if merged == self.notes else replace(self, notes=merged)
 
     @property
     def without_memory(self) -> Model:

@@ -24,7 +24,7 @@ from absel_verify.model.expressions.tree import (
     now,
     table,
 )
-from absel_verify.model.factored_mdp import Component, Model
+from absel_verify.model.factored_mdp import Model, component
 from absel_verify.model.spec.builder import with_settings
 from absel_verify.model.spec.labels import label_values
 from absel_verify.model.transition_kernel import (
@@ -43,7 +43,6 @@ def flat_model(
     actions: Sequence[Value] | None = None,
     features: Mapping[str, Sequence[object] | np.ndarray] | None = None,
     episodic: bool = False,
-    notes: Sequence[str] = (),
     place: Place = NOWHERE,
     **settings: object,
 ) -> Model:
@@ -56,21 +55,15 @@ def flat_model(
     paid_on = [state, ACTION, *[next_value(STATE)] * kernel.reward_reads_next_state]
     reward = look_up("rewards", RewardLookup(kernel, actions), *paid_on)
     ends = _item(kernel.terminal.astype(int).tolist(), next_value(STATE))
-    allowed = frozenset(states)
     model = Model(
         name="model",
         actions=actions,
-        components={
-            STATE: Component(
-                STATE, states, Rule(start, place, allowed), Rule(moves, place, allowed)
-            )
-        },
+        components={STATE: component(STATE, states, start, moves, place)},
         reward=(Rule(reward, place, numeric=True),),
         terminal=Rule(ends if kernel.terminal.any() else FALSE, place, numeric=True),
         available=Rule(_available(kernel, actions), place, numeric=True),
         episodic=episodic or bool(kernel.terminal.any()),
         features={k: _feature(k, labels, kernel, place) for k, labels in (features or {}).items()},
-        notes=tuple(notes),
     )
     return with_settings(model, settings, place)
 

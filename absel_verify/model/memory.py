@@ -10,12 +10,12 @@ from dataclasses import replace
 
 from absel_verify.core.errors import InputError, Place
 from absel_verify.model.expressions.limits import MAX_STEPS_REMEMBERED
-from absel_verify.model.expressions.memory import HIDDEN, REWARD, Memories, Memory
+from absel_verify.model.expressions.memory import REWARD, Memories, Memory
 from absel_verify.model.expressions.numbers import Value, numbers_first
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import ACTION, Const, Var, local, now, substitute
 from absel_verify.model.expressions.value_sets import Ranges
-from absel_verify.model.factored_mdp import Abstraction, Component, Model
+from absel_verify.model.factored_mdp import Abstraction, Model, component
 
 
 def remembering(model: Model, abstractions: Iterable[Abstraction]) -> Model:
@@ -49,10 +49,8 @@ def remembering(model: Model, abstractions: Iterable[Abstraction]) -> Model:
             fix = "Remember its components, or something coarser."
             raise InputError(f"{memory.subject} has too many values to remember", fix, place)
         ordered = values if isinstance(values, tuple) else sorted(values, key=numbers_first)
-        own = tuple(dict.fromkeys([HIDDEN, *ordered]))
-        allowed = frozenset(own)
-        start, step = Rule(Const(HIDDEN), place, allowed), Rule(source, place, allowed)
-        components[name] = Component(name, own, start, step)
+        own = dict.fromkeys([model.hidden, *ordered])
+        components[name] = component(name, own, Const(model.hidden), source, place)
     return replace(model, components=components, memory={**model.memory, **new}, base=base)
 
 

@@ -100,6 +100,7 @@ class _Extender:
             families=model.families,
             constants=model.constants,
             estimated=model.estimated,
+            hidden=model.hidden,
             notes=(*model.notes, *notes),
         )
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
@@ -40,21 +40,15 @@ _TYPED_DIGITS = 10
 
 
 @functools.lru_cache(maxsize=2**18)
-def _exact(number: float) -> Number:
+def as_meant(number: float) -> Number:
+    """The exact number that a float stands for."""
     text = f"{number:.{_TYPED_DIGITS}g}"
     return from_decimal(text) if float(text) == number else simplest_near(number)
 
 
 @functools.lru_cache(maxsize=2**18)
 def _exact_chance(weight: float) -> Probability:
-    return probability(_exact(weight))
-
-
-def _exact_row(outcomes: Integers, weights: Floats) -> Distribution:
-    chances = list(map(_exact_chance, weights.tolist()))
-    if (total := sum(chances, ZERO)) != 1:
-        chances = [chance / total for chance in chances]
-    return dict(zip(outcomes.tolist(), chances, strict=True))
+    return probability(as_meant(weight))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +65,7 @@ class TransitionKernel:
     start_weight: Floats  # by state
     terminal: NDArray[np.bool_]  # by state
     available: NDArray[np.bool_]  # states × actions
+    meant: Mapping[float, Number] = field(default_factory=dict)  # where `as_meant` would be wrong
 
     def __getstate__(self) -> dict[str, object]:
         return {part.name: getattr(self, part.name) for part in fields(self)}
@@ -101,10 +96,39 @@ class TransitionKernel:
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for part in fields(self):
+        for part in fields(self)[:-1]:
             array = getattr(self, part.name)
             digest.update(array.astype("<f8" if array.dtype.kind == "f" else "<i8").tobytes())
+        for pair in sorted(self.meant.items()):
+            digest.update(repr(pair).encode())
         return digest.hexdigest()
+
+    def exact(self, number: float) -> Number:
+        """What one of its floats stands for."""
+        return self.meant.get(number) or as_meant(number)
+
+    def reachable(self) -> Integers:
+        """The states in which an action may have to be chosen, ascending."""
+        from scipy import sparse
+        from scipy.sparse import csgraph
+
+        count, starts = self.n_states, np.flatnonzero(self.start_weight)
+        lengths = np.diff(self.first_entry)
+        counted = np.repeat(self.available.ravel(), lengths) & ~self.terminal[self.next_state]
+        bounds = np.append(0, np.cumsum(counted))[self.first_entry[:: self.n_actions]]
+        targets = np.append(self.next_state[counted], starts)
+        arcs = np.ones(len(targets)), targets, np.append(bounds, len(targets))
+        graph = sparse.csr_array(arcs, shape=(count + 1, count + 1))
+        return np.sort(csgraph.breadth_first_order(graph, count, return_predecessors=False))[:-1]
+
+    def distribution(self, outcomes: Integers, weights: Floats) -> Distribution:
+        chances = [
+            probability(self.meant[weight]) if weight in self.meant else _exact_chance(weight)
+            for weight in weights.tolist()
+        ]
+        if (total := sum(chances, ZERO)) != 1:
+            chances = [chance / total for chance in chances]
+        return dict(zip(outcomes.tolist(), chances, strict=True))
 
     def entries(self, state: int, action: int) -> slice:
         row = state * self.n_actions + action
@@ -113,13 +137,13 @@ class TransitionKernel:
     def row(self, state: int, action: int) -> list[tuple[Number, int, Probability]]:
         """The exact outcomes of the action at that position: reward, next state and chance."""
         entries = self.entries(state, action)
-        chances = _exact_row(self.next_state[entries], self.weight[entries]).items()
-        rewards = map(_exact, self.reward[entries].tolist())
+        chances = self.distribution(self.next_state[entries], self.weight[entries]).items()
+        rewards = map(self.exact, self.reward[entries].tolist())
         return [(reward, *outcome) for reward, outcome in zip(rewards, chances, strict=True)]
 
     def exact_start(self) -> Distribution:
         states = np.flatnonzero(self.start_weight)
-        return _exact_row(states, self.start_weight[states])
+        return self.distribution(states, self.start_weight[states])
 
 
 class _KernelLookup(ops.Lookup):
@@ -156,7 +180,9 @@ class StartLookup(_KernelLookup):
 class NextStateLookup(_KernelLookup):
     def __call__(self, state: int, action: Value) -> Distribution:
         entries = self._entries(state, action)
-        return _exact_row(self.kernel.next_state[entries], self.kernel.weight[entries])
+        return self.kernel.distribution(
+            self.kernel.next_state[entries], self.kernel.weight[entries]
+        )
 
     def outcomes(self) -> frozenset[Value]:
         return frozenset(np.flatnonzero(np.bincount(self.kernel.next_state)).tolist())
@@ -172,12 +198,13 @@ class RewardLookup(_KernelLookup):
             entry += int(kernel.next_state[entries].searchsorted(following))
             if entry == entries.stop or kernel.next_state[entry] != following:
                 return 0
-        return _exact(float(kernel.reward[entry]))
+        return kernel.exact(float(kernel.reward[entry]))
 
     def outcomes(self) -> frozenset[Value] | None:
         rewards = np.unique(self.kernel.reward).tolist()
         rewards += [0.0] * self.kernel.reward_reads_next_state
-        return frozenset(map(_exact, rewards)) if len(rewards) <= _MOST_REWARDS_TOLD else None
+        is_few = len(rewards) <= _MOST_REWARDS_TOLD
+        return frozenset(map(self.kernel.exact, rewards)) if is_few else None
 
     def cases(self) -> Iterator[tuple[Value, ...]]:
         if not self.kernel.reward_reads_next_state:

@@ -9,10 +9,11 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from absel_verify.core.budget import checkpoint
+from absel_verify.core.budget import Budget, checkpoint
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.core.results import listed
 from absel_verify.model.expressions import operators as ops
+from absel_verify.model.expressions.evaluation import value
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Cycle, Network, Rule, roots, topological_order
 from absel_verify.model.expressions.tree import (
@@ -22,18 +23,18 @@ from absel_verify.model.expressions.tree import (
     Expr,
     Kind,
     Var,
-    make,
     next_value,
     substitute,
 )
 from absel_verify.model.expressions.value_sets import representatives
-from absel_verify.model.factored_mdp import Model
+from absel_verify.model.factored_mdp import END, Model, State
+from absel_verify.model.graph.walks import breadth_first
 from absel_verify.model.inference.variable_elimination import Query
 from absel_verify.model.memory import remembering
-from absel_verify.model.reachability import find_reachable
 
 _MAX_COMBINATIONS = 60_000
 _TOTAL_COMBINATIONS = 200_000
+_MAX_TRANSITIONS = 3_000_000
 _CHECKED = Var(Kind.OUTPUT, "checked")
 
 
@@ -74,8 +75,9 @@ def _refuse_unlabelled_states(model: Model, rule: Rule) -> None:
     row = rule.expr.args[1] if rule.expr.op is ops.INDEX else rule.expr
     if not row.op or not isinstance(rows := row.op.apply, ops.Rows) or not rows.ends_in_a_filler:
         return
+    filler = len(rows.patterns) - 1
     try:
-        state = find_reachable(model, make(ops.EQUAL, row, Const(len(rows.patterns) - 1)))
+        state = next((s for s in _reachable(model, row) if value(row, dict(s)) == filler), None)
     except TooLarge:
         cause = "some states have no label, and the model is too large to tell if they are reached"
         raise InputError(cause, "Add a last row with _ for the rest.", rule.place) from None
@@ -83,6 +85,26 @@ def _refuse_unlabelled_states(model: Model, rule: Rule) -> None:
         where = listed([f"{var} = {state[var]}" for var in sorted(row.reads)], 12)
         fix = "Add it; in a file, a last row with _ labels all the rest."
         raise InputError(f"there is no label for {where}, which can be reached", fix, rule.place)
+
+
+def _reachable(model: Model, expr: Expr) -> Iterator[dict[Var, Value]]:
+    """Each state that the agent can act in, over the components that bear on `expr`."""
+    if model.kernel:
+        return ({model.state_vars[0]: number} for number in model.kernel.reachable().tolist())
+    network, budget = model.step_network, Budget(work=_MAX_TRANSITIONS)
+    first = {*expr.reads, *model.available.expr.reads, *roots(network, [END])}
+    behind = breadth_first(first, lambda var: roots(network, [next_value(var.name)]))
+    current = sorted(set(behind) - {ACTION})
+    step = Query(network, [*current, ACTION], [*(next_value(var.name) for var in current), END])
+
+    def entered(state: State) -> Iterator[State]:
+        checkpoint()
+        for action in model.available_actions(dict(zip(current, state, strict=True))):
+            budget.spend(len(outcomes := step.distribution(*state, action)))
+            yield from (row[:-1] for row in outcomes if not row[-1])
+
+    states = breadth_first(Query(model.start_network, [], current).distribution(), entered)
+    return (dict(zip(current, state, strict=True)) for state in states)
 
 
 def refuse_cycles(model: Model) -> None:

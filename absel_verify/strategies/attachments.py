@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
 
 from hypothesis import assume
 from hypothesis import strategies as st
@@ -15,12 +14,12 @@ from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.tree import ACTION, Const, now
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.writer import expression_text
-from absel_verify.strategies.rules import Picker
+from absel_verify.strategies.rules import Description, Picker
 
 KINDS = ("subset", "expression", "context")
 
 
-def abstractions(model: Model, *, kinds: Sequence[str] = KINDS) -> st.SearchStrategy[list[Any]]:
+def abstractions(model: Model, *, kinds: Sequence[str] = KINDS) -> st.SearchStrategy[list[object]]:
     """Abstractions of a model, as `check` takes them.
 
     Args:
@@ -47,7 +46,7 @@ def abstractions(model: Model, *, kinds: Sequence[str] = KINDS) -> st.SearchStra
         raise InvalidArgument(f"kinds={kinds!r} has to hold some of {KINDS}")
 
     @st.composite
-    def drawn(draw: st.DrawFn) -> list[Any]:
+    def drawn(draw: st.DrawFn) -> list[object]:
         pick, names = Picker(draw), list(model.components)
         kind, kept = pick.one(kinds), pick.some(names)
         if kind == "subset":
@@ -64,7 +63,7 @@ def abstractions(model: Model, *, kinds: Sequence[str] = KINDS) -> st.SearchStra
 
 def policies(
     model: Model, keep: Sequence[str], *, deterministic: bool = False
-) -> st.SearchStrategy[list[dict[str, Any]]]:
+) -> st.SearchStrategy[list[Description]]:
     """The rows of a policy table, as `evaluate` takes them.
 
     A policy plays only actions that are available in all the states that look alike to it.
@@ -93,7 +92,7 @@ def policies(
         raise InvalidArgument(f"keep={keep!r} names {unknown[0]!r}, which is no component")
 
     @st.composite
-    def drawn(draw: st.DrawFn) -> list[dict[str, Any]]:
+    def drawn(draw: st.DrawFn) -> list[Description]:
         pick, rows = Picker(draw), []
         mixes = not deterministic and pick.rarely(3)
         for view in itertools.product(*(model.components[name].values for name in keep)):
@@ -109,7 +108,7 @@ def policies(
 
 def selections(
     model: Model, *, max_candidates: int = 2, contexts: bool = True, nested: bool = False
-) -> st.SearchStrategy[dict[str, Any]]:
+) -> st.SearchStrategy[Description]:
     """Selection set-ups, with the keys of the model file's `selection`.
 
     Args:
@@ -137,7 +136,7 @@ def selections(
         raise InvalidArgument(f"max_candidates={max_candidates!r} has to be at least 1")
 
     @st.composite
-    def drawn(draw: st.DrawFn) -> dict[str, Any]:
+    def drawn(draw: st.DrawFn) -> Description:
         pick, names = Picker(draw), list(model.components)
         switch = pick.some(names) if contexts else []
         candidates = some_candidates(pick, names, switch * nested, max_candidates)
@@ -164,7 +163,7 @@ def some_candidates(pick: Picker, names: list[str], held: list[str], most: int) 
 
 def when(
     pick: Picker, watched: list[str], candidates: list[list[str]], model: Model | None = None
-) -> dict[str, Any]:
+) -> Description:
     """When the agent picks again: at the borders of a context among `watched`, or always."""
     if not watched or pick.rarely(4):
         return {"always": True}

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
 from absel_verify.model.factored_mdp import Model
-from absel_verify.strategies.rules import Picker, drawn_model
+from absel_verify.strategies.rules import Description, Picker, drawn_model
 
 
 @dataclass(frozen=True)
@@ -113,12 +112,12 @@ def bandits(
 
 @st.composite
 def _described_by(
-    draw: st.DrawFn, describe: Callable[[Picker, Shape], dict[str, Any]], shape: Shape
+    draw: st.DrawFn, describe: Callable[[Picker, Shape], Description], shape: Shape
 ) -> Model:
     return drawn_model(describe(Picker(draw), shape))
 
 
-def describe_model(pick: Picker, shape: Shape) -> dict[str, Any]:
+def describe_model(pick: Picker, shape: Shape) -> Description:
     components, sizes = _started(pick, shape)
     actions = pick.one(range(1, shape.max_actions + 1))
     shared = {"u": pick.noise(2)} if shape.locals and pick.rarely(4) else {}
@@ -143,7 +142,7 @@ def describe_model(pick: Picker, shape: Shape) -> dict[str, Any]:
     }
 
 
-def describe_bandit(pick: Picker, shape: Shape) -> dict[str, Any]:
+def describe_bandit(pick: Picker, shape: Shape) -> Description:
     components, sizes = _started(pick, shape)
     actions = pick.one(range(min(2, shape.max_actions), shape.max_actions + 1))
     arms = ", ".join(str(pick.rule(3, sizes)) for _ in range(actions))
@@ -163,7 +162,7 @@ def some_offers(pick: Picker, names: list[str], actions: int) -> str | None:
     return f"action < {actions - 1} or {pick.one(names)} == 0"
 
 
-def _started(pick: Picker, shape: Shape) -> tuple[dict[str, dict[str, Any]], dict[str, int]]:
+def _started(pick: Picker, shape: Shape) -> tuple[dict[str, Description], dict[str, int]]:
     """The components with their start rules, and their sizes."""
     components, sizes = {}, dict[str, int]()
     for k in range(pick.one(range(shape.min_components, shape.max_components + 1))):

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from hypothesis import strategies as st
+from hypothesis.vendor.pretty import RepresentationPrinter
 
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.builder import build_model
 from absel_verify.model.spec.writer import inline, yaml_text
 
 T = TypeVar("T")
+
+Description = dict[str, Any]  # plain data with the keys of a model file
 
 # The number of values of each thing that a rule may read, by the text that reads it.
 Pool = Mapping[str, int]
@@ -77,29 +80,29 @@ class Picker:
 class DrawnModel(Model):
     """A model that prints as the file that it was drawn as."""
 
-    description: Mapping[str, Any] = field(default_factory=dict)
+    description: Description = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return "# model file\n" + yaml_text(_flowing(self.description))
 
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+    def _repr_pretty_(self, printer: RepresentationPrinter, cycle: bool) -> None:
         for line in repr(self).splitlines():
             printer.break_()
             printer.text(line)
         printer.break_()
 
 
-def drawn_model(description: Mapping[str, Any]) -> DrawnModel:
+def drawn_model(description: Description) -> DrawnModel:
     description = {key: part for key, part in description.items() if part not in (None, {})}
     model = build_model(**description)
     parts = {part.name: getattr(model, part.name) for part in fields(model)}
     return DrawnModel(**parts, description=description)
 
 
-def _flowing(description: Mapping[str, Any]) -> dict[str, Any]:
+def _flowing(description: Description) -> Description:
     """One line for each component, abstraction and the like."""
 
-    def line(part: Any) -> Any:
+    def line(part: object) -> object:
         return inline(part) if isinstance(part, dict | list) else part
 
     return {

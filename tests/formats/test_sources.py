@@ -5,9 +5,17 @@ import gymnasium
 import pandas as pd
 import pytest
 
-from absel_verify import InputError, Model, load, save
-from absel_verify.formats.importers.registry import FORMATS, OBJECT_READERS
-from absel_verify.formats.sources import is_simulator, simulator_of
+from absel_verify import (
+    InputError,
+    Model,
+    from_arrays,
+    from_pgmpy,
+    load,
+    save,
+    selection_task,
+    to_pgmpy,
+)
+from absel_verify.formats.sources import FORMATS, is_simulator, simulator_of
 
 LAMP = "components: {lamp: {values: [0, 1], start: 0, next: 1 - lamp}}\n"
 CHAIN = "discount: 0.5 states: 2 actions: 1 T: 0 identity"
@@ -21,8 +29,7 @@ def piped(text):
 
 
 def test_every_entry_names_functions_that_exist():
-    parts = [(f.read, f.named, f.run, f.write, f.holds_model) for f in FORMATS]
-    for name in filter(None, [*sum(parts, ()), *OBJECT_READERS.values()]):
+    for name in filter(None, [name for f in FORMATS.values() for name in (f.read, f.named)]):
         assert callable(pkgutil.resolve_name(name))
 
 
@@ -45,7 +52,7 @@ def test_files_by_other_names(tmp_path, name, text):
     ("name", "content"),
     [
         ("m.hdf5", b"\x89HDF\r\n\x1a\n\0\0"),
-        ("m.prism", b"mdp\nmodule m\n  x : [0..1] init 0;\nendmodule\n"),
+        ("m.pm2", b"mdp\nmodule m\n  x : [0..1] init 0;\nendmodule\n"),
         ("m.pkl", b"\x80\x04\x95"),
         ("log.csv", b"x,action,reward\n"),
     ],
@@ -54,7 +61,7 @@ def test_other_formats_get_the_list_of_those_that_are_read(tmp_path, name, conte
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError) as caught:
         load(tmp_path / name)
-    assert all(known.shown in caught.value.fix for known in FORMATS)
+    assert all(known.shown in caught.value.fix for known in FORMATS.values())
 
 
 def test_a_format_that_is_not_written_is_refused(tmp_path):
@@ -85,3 +92,12 @@ def test_a_simulator_is_the_environment_itself_unless_it_is_read_as_a_model():
     assert isinstance(simulator_of("gym:FrozenLake-v1", {"is_slippery": False}), gymnasium.Env)
     assert isinstance(simulator_of("gym:FrozenLake-v1", {"horizon": 5}), Model)
     assert isinstance(simulator_of("select:two-arm-bandit"), Model)
+
+
+def test_an_estimated_model_stays_one_wherever_it_goes(tmp_path):
+    model = from_arrays([[[1.0]]], [1], estimated="from 9 steps", abstractions={"all": ["state"]})
+    copies = [from_pgmpy(to_pgmpy(model)), selection_task(model)]
+    for name in ("m.yaml", "m.npz"):
+        save(model, tmp_path / name)
+        copies.append(load(tmp_path / name, constants={"horizon": 2} if "npz" in name else {}))
+    assert {copy.summary.estimated for copy in copies} == {"from 9 steps"}

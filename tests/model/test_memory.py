@@ -6,6 +6,7 @@ from fractions import Fraction
 import pytest
 
 import absel_verify as av
+from absel_verify import InputError, build_model, check, load, save
 from absel_verify.model.expressions.tree import ACTION, next_value
 from absel_verify.model.factored_mdp import REWARD
 from absel_verify.model.inference.variable_elimination import Query
@@ -129,3 +130,40 @@ def test_a_model_file_keeps_its_abstractions_with_memory(tmp_path):
 def test_bad_memory_is_refused(changes, keep, message):
     with pytest.raises(av.InputError, match=message):
         read_candidates(av.build_model(**WALK | changes), keep)
+
+
+WALLED = {
+    "actions": ["#"],
+    "horizon": 3,
+    "components": {
+        "cell": {"values": ["#", "##", "floor"], "start": {"#": 1}},
+        "started": {"values": [0, 1], "start": 0, "next": 1},
+    },
+    "reward": "started",
+}
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        ["prev(cell)"],
+        ["prev(action)"],
+        ["prev(cell) == '#'"],
+        ["prev(cell) if 1 else cell", "cell"],
+        [{"when": "started", "keep": ["cell"]}, {"keep": []}],
+    ],
+)
+def test_the_mark_differs_from_every_value(keep, tmp_path):
+    model = build_model(**WALLED, abstractions={"seen": keep})
+    save(model, tmp_path / "m.yaml")
+    for one in (model, load(tmp_path / "m.yaml")):
+        assert check(one)["seen"].markov == "proved"
+    assert check(model, ["cell"])["cell"].markov == "refuted"
+
+
+def test_a_slice_keeps_part_of_a_family():
+    ring = load("ring", constants={"n": 5})
+    [kept], [rest] = (read_candidates(ring, **{how: "up[1:3]"})[1] for how in ("keep", "drop"))
+    assert (kept.keep, rest.keep) == (("up_1", "up_2"), ("up_0", "up_3", "up_4"))
+    with pytest.raises(InputError, match="has none of the 5"):
+        read_candidates(ring, "up[7:]")

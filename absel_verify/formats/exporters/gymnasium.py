@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import gymnasium
 import numpy as np
@@ -19,12 +18,12 @@ from absel_verify.model.memory import remembering
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.simulation.sampler import Sampler
 
-Observation = np.ndarray[Any, Any]
+Observation = np.ndarray
 
 
 def to_gymnasium(
     model: ModelLike, keep: AbstractionLike | None = None
-) -> gymnasium.Env[Observation, Any]:
+) -> gymnasium.Env[Observation, np.int64]:
     """An environment that shows the whole state, or the abstraction `keep`.
 
     An action is a position in `model.actions`. An observation holds each entry's position among
@@ -77,7 +76,7 @@ def _as_shown(values: Sequence[Value]) -> dict[Value, Value]:
     return {v: _AmongOthers(v) if type(v) is int and not is_plain else v for v in values}
 
 
-class _ModelEnvironment(gymnasium.Env[Observation, Any]):
+class _ModelEnvironment(gymnasium.Env[Observation, np.int64]):
     def __init__(self, recipe: _Recipe) -> None:
         model, entries = recipe.model, recipe.abstraction.entries
         self._recipe, self._sampler = recipe, Sampler(model)
@@ -97,20 +96,22 @@ class _ModelEnvironment(gymnasium.Env[Observation, Any]):
         self._state: State | None = None
         self._steps = 0
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, Value]:
         return {name: part for name, part in vars(self).items() if name != "_sampler"}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, Value]) -> None:
         vars(self).update(state, _sampler=Sampler(state["_recipe"].model))
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+        self, *, seed: int | None = None, options: dict[str, Value] | None = None
+    ) -> tuple[Observation, dict[str, Value]]:
         super().reset(seed=seed)
         self._state, self._steps = self._sampler.start(self.np_random.random), 0
         return self._shown(self._state, ended=False)
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+    def step(
+        self, action: np.int64 | int
+    ) -> tuple[Observation, float, bool, bool, dict[str, Value]]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset() before the first step of an episode.")
         if not self.action_space.contains(action):
@@ -128,7 +129,7 @@ class _ModelEnvironment(gymnasium.Env[Observation, Any]):
     def _available(self, state: State) -> tuple[Value, ...]:
         return self._recipe.model.available_actions(self._sampler.environment(state))
 
-    def _shown(self, state: State, ended: bool) -> tuple[Observation, dict[str, Any]]:
+    def _shown(self, state: State, ended: bool) -> tuple[Observation, dict[str, Value]]:
         view = self._seen.view(self._sampler.environment(state))
         codes = [positions[value] for positions, value in zip(self._positions, view, strict=True)]
         shown = map(list.__getitem__, self._values, codes)

@@ -7,7 +7,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,7 +23,10 @@ from absel_verify.model.factored_mdp import END, REWARD, Model
 from absel_verify.model.inference.variable_elimination import Query
 
 if TYPE_CHECKING:
+    from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DynamicBayesianNetwork
+
+_Table = tuple[list[Node], np.ndarray]
 
 MAX_CELLS = 5_000_000
 _OFFER = Var(Kind.OUTPUT, "offer")
@@ -39,7 +42,7 @@ def to_pgmpy(model: ModelLike) -> DynamicBayesianNetwork:
         model: A model, or anything that `load` takes.
 
     Returns:
-        The network. Its `graph` holds the name, the discount and the horizon.
+        The network. Its `graph` holds the name, the criterion, and whether it is estimated.
 
     Raises:
         InputError: If a node's table would have over 5 million cells.
@@ -92,7 +95,7 @@ class _Exporter:
             tied.update(more, *map(behind.__getitem__, more))
         return {var: rule for var, rule in self.step.items() if var in tied}
 
-    def _table(self, var: Var, rules: Network) -> tuple[list[Node], Any]:
+    def _table(self, var: Var, rules: Network) -> _Table:
         """The parents of `var`, and its distribution: one axis for it, then one a parent."""
         drawn = [other for other in rules if other.kind != Kind.LOCAL and other is not var]
         given = roots(rules, rules)
@@ -136,9 +139,10 @@ class _Exporter:
         network.graph.update(name=model.name, discount=model.discount, horizon=model.horizon)
         used = {role: name for role, name in self.role.items() if (name, 0) in nodes}
         network.graph.update(used, reward=(used["reward"], 1), reward_noise=model.reward_noise)
+        network.graph.update(estimated=model.estimated)
         return network
 
-    def _connect(self, network: Any, nodes: Sequence[Node]) -> None:
+    def _connect(self, network: DynamicBayesianNetwork, nodes: Sequence[Node]) -> None:
         """Adds arcs that change nothing, since pgmpy copies and samples only nodes with arcs."""
         action, reward = self.role["action"], self.role["reward"]
         # This one also shows which slice's reward is the step's, once a copy has lost `graph`.
@@ -153,7 +157,9 @@ class _Exporter:
             if not network.degree((name, t)):
                 network.add_edge((name, 0), (name, 1))
 
-    def _cpd(self, node: Node, parents: Sequence[Node], tables: Mapping[Node, Any]) -> Any:
+    def _cpd(
+        self, node: Node, parents: Sequence[Node], tables: Mapping[Node, _Table]
+    ) -> TabularCPD:
         """The arcs that pgmpy copies from the other slice get idle axes."""
         from pgmpy.factors.discrete import TabularCPD
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -35,6 +35,14 @@ def can_step(item: Any) -> bool:
     return step is not gymnasium.Env.step and hasattr(item, "action_space")
 
 
+def layers_of(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
 def name_of(env: Any) -> str:
     return getattr(getattr(env, "spec", None), "id", type(getattr(env, "unwrapped", env)).__name__)
 
@@ -42,6 +50,8 @@ def name_of(env: Any) -> str:
 def factors_of(env: Any) -> Factors | None:
     """The names of an observation's parts and how to split one, where they are known."""
     core = getattr(env, "unwrapped", env)
+    if any(isinstance(layer, gymnasium.ObservationWrapper) for layer in layers_of(env)):
+        return None
     kinds = {kind.__name__ for kind in type(core).__mro__}
     if (declared := getattr(core, "factors", None)) is not None:
         return declared_factors(declared, next(iter(getattr(core, "P", None) or [0])))

@@ -7,47 +7,51 @@ reward has to be read off the arcs. docs/importing.md gives the rules.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
-from dataclasses import replace
+import re
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError, Place, near_name
-from absel_verify.model.expressions import operators as ops
+from absel_verify.formats.importers.tables import drawn
 from absel_verify.model.expressions.numbers import Rounding, Value, tidy
 from absel_verify.model.expressions.tree import (
     ACTION,
-    Const,
     Expr,
     local,
-    make,
     next_value,
     now,
     table,
 )
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.builder import build_model
+from absel_verify.model.spec.located import blaming
 from absel_verify.model.spec.rules import exact
 
 if TYPE_CHECKING:
+    from pgmpy.factors.discrete import TabularCPD
     from pgmpy.models import DynamicBayesianNetwork
 
 Node = tuple[str, int]
 
 ROLES = ("action", "reward", "terminal", "available")
-GRAPH_KEYS = ("name", "discount", "horizon", "reward_noise")
+GRAPH_KEYS = ("name", "discount", "horizon", "reward_noise", "estimated")
 _REWARD = "the reward"
+_SLACK = Fraction(1, 100) + Fraction(1, 10**5)  # what pgmpy's check_model allows a sum
+_LIKE_AN_ACTION = re.compile(
+    r"(a|u|act|decision|control|choice|move)_?\d*|.*action.*", re.IGNORECASE
+)
 
 
 def from_pgmpy(
     network: DynamicBayesianNetwork,
     *,
-    action: str | None = None,
+    action: str | Literal[False] | None = None,
     reward: str | Node | None = None,
     terminal: str | None = None,
     available: str | None = None,
-    **keys: Any,
+    **keys: object,
 ) -> Model:
     """The model of a two-slice network. Every node without a role is a component.
 
@@ -55,7 +59,7 @@ def from_pgmpy(
 
     Args:
         network: A pgmpy `DynamicBayesianNetwork` with a CPD for each node.
-        action: The name of the action node.
+        action: The name of the action node, or False if nobody acts.
         reward: The name of the reward node, or its name and slice. Its states are the amounts.
         terminal: The name of the node that says whether the episode ends.
         available: The name of the node that says whether an action is available.
@@ -78,14 +82,14 @@ def from_pgmpy(
         raise InputError(f"a {type(network).__name__} has no time", "Use DynamicBayesianNetwork.")
     given = dict(zip(ROLES, (action, reward, terminal, available), strict=True))
     reader = _NetworkReader(
-        network, {role: given[role] or network.graph.get(role) for role in ROLES}
+        network, {k: network.graph.get(k) if given[k] is None else given[k] for k in ROLES}
     )
     stored = {key: network.graph[key] for key in GRAPH_KEYS if key in network.graph}
     model = build_model(**{"name": "network", **reader.description(), **stored, **keys})
-    return replace(model, notes=(*reader.notes, *reader.rounding.notes, *model.notes))
+    return model.with_notes(reader.rounding.notes)
 
 
-def _node(node: Any) -> Node:
+def _node(node: Node) -> Node:
     return str(node[0]), int(node[1])
 
 
@@ -93,13 +97,13 @@ def _fault(node: Node, cause: str, fix: str) -> InputError:
     return InputError(cause, fix, Place(part=f"node {node}"))
 
 
-def _states(cpd: Any, variable: Any) -> list[Any]:
+def _states(cpd: TabularCPD, variable: Node) -> list[object]:
     """A CPD that pgmpy copied may lack the names of a parent's states."""
     count = cpd.cardinality[cpd.variables.index(variable)]
     return list(cpd.state_names.get(variable, range(count)))
 
 
-def _is_scrambled_copy(cpd: Any, original: Any) -> bool:
+def _is_scrambled_copy(cpd: TabularCPD, original: TabularCPD) -> bool:
     """`initialize_initial_state` copies a table to the other slice number for number, and yet lists
     the parents in the order of the arcs. It also gives the copy the state names of all nodes."""
     ours, theirs = ([_node(v)[0] for v in one.variables[1:]] for one in (cpd, original))
@@ -114,10 +118,9 @@ def _is_scrambled_copy(cpd: Any, original: Any) -> bool:
 
 
 class _NetworkReader:
-    def __init__(self, network: Any, named: Mapping[str, Any]) -> None:
+    def __init__(self, network: DynamicBayesianNetwork, named: Mapping[str, object]) -> None:
         self.rounding = Rounding()
-        self.notes: list[str] = []
-        self.cpds: dict[Node, Any] = {}
+        self.cpds: dict[Node, TabularCPD] = {}
         for cpd in network.cpds:
             self._add(cpd)
         self.arcs = [(_node(a), _node(b)) for a, b in network.edges]
@@ -131,7 +134,7 @@ class _NetworkReader:
         self.action_slice = slices.pop() if slices else None
         self.reward_slice = self._reward_slice(named["reward"])
 
-    def _add(self, cpd: Any) -> None:
+    def _add(self, cpd: TabularCPD) -> None:
         name, t = node = _node(cpd.variable)
         if t not in (0, 1):
             raise _fault(node, "it is in neither slice", "Use the slices 0 and 1.")
@@ -139,7 +142,7 @@ class _NetworkReader:
             fix = "add_cpds does not replace one; call remove_cpds first."
             raise _fault(node, "it has two CPDs", fix)
         if (other := self.cpds.get((name, 1 - t))) and _is_scrambled_copy(cpd, other):
-            self.notes.append(
+            self.rounding.note(
                 f"pgmpy's copy of the CPD of ({name}, {1 - t}) has its parents mixed up, so the "
                 "original is used in both slices."
             )
@@ -150,7 +153,9 @@ class _NetworkReader:
                 raise _fault(node, cause, "List evidence and evidence_card in the same order.")
         self.cpds[node] = cpd
 
-    def _named(self, role: str, given: Any, names: list[str]) -> str | None:
+    def _named(self, role: str, given: object, names: list[str]) -> str | None:
+        if given is False:
+            return None
         if given is not None:
             wanted = str(given[0] if isinstance(given, tuple) else given)
             if wanted not in names:
@@ -161,10 +166,13 @@ class _NetworkReader:
             fix = 'Name one, as in from_pgmpy(network, action="A", reward="R").'
             raise InputError("no node is called reward", fix)
         if found is None and role == "action":
-            self.notes.append("No node is called action, so there is one action.")
+            if likely := next(filter(_LIKE_AN_ACTION.fullmatch, names), None):
+                fix = f'Pass action="{likely}" if that is the action, or action=False if none is.'
+                raise InputError("no node is called action", fix)
+            self.rounding.note("No node is called action, so there is one action.")
         return found
 
-    def _reward_slice(self, given: Any) -> int:
+    def _reward_slice(self, given: object) -> int:
         name = str(self.role["reward"])
         if isinstance(given, tuple):
             return int(given[1])
@@ -176,10 +184,10 @@ class _NetworkReader:
         if (name, 1) not in self.cpds:
             return 0
         if (name, 0) in self.cpds and parents:
-            self.notes.append(f"The reward is ({name}, 1), so it is for the state entered.")
+            self.rounding.note(f"The reward is ({name}, 1), so it is for the state entered.")
         return 1
 
-    def _cpd(self, node: Node) -> tuple[Any, list[Node]]:
+    def _cpd(self, node: Node) -> tuple[TabularCPD, list[Node]]:
         """A node's table and its parents; that of the other slice, where the arcs are the same."""
         cpd, shift = self.cpds.get(node), 0
         if cpd is None:
@@ -206,7 +214,7 @@ class _NetworkReader:
         named = next((states for states in lists if states != list(range(len(states)))), lists[0])
         return [self._value(state, name) for state in named]
 
-    def _value(self, state: Any, name: str) -> Value:
+    def _value(self, state: object, name: str) -> Value:
         value = exact(state, self.rounding)
         if not isinstance(value, str):
             return value
@@ -220,7 +228,7 @@ class _NetworkReader:
             fix = "Give the amounts as its state_names."
             raise _fault((name, 1), f"the reward '{value}' is not a number", fix) from None
 
-    def _axis(self, cpd: Any, variable: Any, node: Node) -> list[Value]:
+    def _axis(self, cpd: TabularCPD, variable: Node, node: Node) -> list[Value]:
         name, states = _node(variable)[0], _states(cpd, variable)
         own, declared = [self._value(state, name) for state in states], self._values(name)
         if len(own) == len(declared) and set(own) == set(declared):
@@ -245,16 +253,15 @@ class _NetworkReader:
             return next(iter(rows.values()))
         return table([meaning[parents[k]] for k in read], list(rows.items()))
 
-    def _distribution(self, values: list[Value], column: Any, node: Node) -> Expr:
-        chances = self.rounding.row([self.rounding.exact(float(p)) if p else 0 for p in column])
-        if sum(chances) != 1:
-            raise _fault(node, f"a column sums to {float(sum(chances)):.12g}, not 1", "Correct it.")
+    def _distribution(self, values: list[Value], column: Iterable[float], node: Node) -> Expr:
+        chances = [self.rounding.exact(float(p)) if p else 0 for p in column]
         if min(chances) < 0:
             raise _fault(node, "its CPD has a negative entry", "Correct it.")
-        pairs = [(value, chance) for value, chance in zip(values, chances, strict=True) if chance]
-        return make(ops.CATEGORICAL, *map(Const, zip(*pairs, strict=True)))
+        with blaming(Place(part=f"node {node}")):
+            self.rounding.check_sum(sum(chances), _SLACK, "the entries of a column")
+        return drawn(dict(zip(values, chances, strict=True)))
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> dict[str, object]:
         action, reward = self.role["action"], (str(self.role["reward"]), self.reward_slice)
         current: dict[Node, Expr] = {(name, 0): now(name) for name in self.components}
         entered: dict[Node, Expr] = {(name, 1): next_value(name) for name in self.components}

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, read_text
-from absel_verify.model.expressions.numbers import Number, Rounding, from_decimal
+from absel_verify.model.expressions.numbers import DECIMAL, Number, Rounding, from_decimal
 
 MAX_TEXT_BYTES = 64_000_000
 END = ""
 
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # A double prints with this many digits. Shorter numbers were typed, and are exact.
 _DIGITS_OF_A_FLOAT = 15
 
 
 def is_decimal(word: str) -> bool:
-    return _DECIMAL.fullmatch(word) is not None
+    return DECIMAL.fullmatch(word) is not None
 
 
 def quoted(word: str) -> str:
@@ -32,7 +32,7 @@ def quoted(word: str) -> str:
 class Tokens:
     """A file read from the front. Past its last token come any number of `END`."""
 
-    def __init__(self, path: PathLike, token: re.Pattern[str], comment: str) -> None:
+    def __init__(self, path: PathLike, token: re.Pattern[str], comment: re.Pattern[str]) -> None:
         self.file, self.name = str(path), Path(path).stem
         self.rounding = Rounding()
         self.line = 1  # that of the token last taken
@@ -40,9 +40,23 @@ class Tokens:
         text = read_text(path, max_bytes=MAX_TEXT_BYTES, errors="replace")
         if "\0" in text:
             raise InputError("the file is not UTF-8 text", "Save it as UTF-8.", Place(self.file))
-        self._rest = _split(text, token, comment)
+        self._rest = _split(comment.sub(self._blanked, text), token)
         self._ahead: deque[tuple[str, int]] = deque()
         self._numbers: dict[str, Number] = {}
+
+    def _blanked(self, comment: re.Match[str]) -> str:
+        """A comment keeps its lines. In the pattern, the group `open` is one that never ends."""
+        if comment.groupdict().get("open"):
+            self.line = comment.string.count("\n", 0, comment.start()) + 1
+            raise self.error("this comment never ends", "Close it with */.")
+        return " " + "\n" * comment[0].count("\n")
+
+    def check_row(self, chances: Sequence[Number], what: str) -> None:
+        """Accepts a sum that is off 1 only since it was printed with four digits or more."""
+        if (total := sum(chances)) != 1:
+            # Each entry may be off by a unit in its fourth digit or, if it has more, its fifth.
+            units = sum(1 if chance * 10_000 % 1 else 10 for chance in chances if 0 < chance < 1)
+            self.rounding.check_sum(total, Fraction(min(max(units, 1), 1_000), 100_000), what)
 
     def peek(self, skip: int = 0) -> str:
         while len(self._ahead) <= skip:
@@ -71,7 +85,7 @@ class Tokens:
         return found
 
     def _exact(self, word: str, what: str) -> Number:
-        if not (decimal := _DECIMAL.fullmatch(word)):
+        if not (decimal := DECIMAL.fullmatch(word)):
             fix = "Write a finite decimal such as 0.25, and put spaces between numbers."
             raise self.error(f"expected {what}, not {quoted(word)}", fix)
         try:
@@ -89,9 +103,9 @@ class Tokens:
         return InputError(cause, fix, self.place)
 
 
-def _split(text: str, token: re.Pattern[str], comment: str) -> Iterator[tuple[str, int]]:
+def _split(text: str, token: re.Pattern[str]) -> Iterator[tuple[str, int]]:
     for number, line in enumerate(text.split("\n"), 1):
-        for k, match in enumerate(token.finditer(line.partition(comment)[0])):
+        for k, match in enumerate(token.finditer(line)):
             if k % 1000 == 0:
                 checkpoint()
             yield match[0], number

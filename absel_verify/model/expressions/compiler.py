@@ -12,10 +12,7 @@ from absel_verify.core.errors import InputError, near_name
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions import parser as syntax
 from absel_verify.model.expressions.evaluation import value
-from absel_verify.model.expressions.limits import (
-    MAX_EXPRESSION_DEPTH,
-    MAX_VALUES,
-)
+from absel_verify.model.expressions.limits import MAX_EXPRESSION_DEPTH, MAX_VALUES
 from absel_verify.model.expressions.memory import REWARD, guarded
 from absel_verify.model.expressions.numbers import show
 from absel_verify.model.expressions.scope import Scope
@@ -137,6 +134,8 @@ class _Compiler:
                 )
             case ast.Constant(value=constant) if constant is not ...:
                 return Const(constant)
+            case ast.Subscript(value=items, slice=ast.Slice(lower=low, upper=high, step=step)):
+                return self._slice(self.visit(items, depth), (low, high, step), depth)
             case ast.Subscript(value=items, slice=index):
                 return make(ops.INDEX, self.visit(items, depth), self.visit(index, depth))
             case ast.BinOp(op=op) if type(op) in _CHAINED:
@@ -219,6 +218,8 @@ class _Compiler:
             raise syntax.too_deep()
         terms = [self.visit(side, depth) for side in sides]
         self._refuse_ambiguous_words(sides, terms)
+        for k, op in enumerate(node.ops):
+            self._refuse_unlike(op, terms[k], terms[k + 1], sides[k + 1])
 
         def from_here(k: int, left: Expr) -> Expr:
             if k == len(node.ops) - 1:
@@ -239,6 +240,34 @@ class _Compiler:
             for term in terms:
                 if isinstance(term, Var) and term.name != name:
                     refuse_if_ambiguous(name, self.scope.values_of(term) or (), self.scope)
+
+    def _refuse_unlike(self, op: ast.cmpop, left: Expr, right: Expr, written: ast.expr) -> None:
+        """A word is never a number. An order between them fails by itself."""
+        if self.context.bound and not (left.reads or right.reads):
+            return  # a loop over mixed values may pick some of them
+        what = f"'{self.text if len(self.text) <= 80 else self.text[:77] + '...'}'"
+        if isinstance(op, ast.Eq | ast.NotEq):
+            self.scope.types.refuse_unlike(left, right, what)
+        elif isinstance(op, ast.In | ast.NotIn):
+            self.scope.types.refuse_unlike(left, right, what, among=True)
+            if isinstance(written, ast.List | ast.Tuple | ast.Set) and isinstance(right, Const):
+                for item in {type(item): item for item in right.value}.values():
+                    self.scope.types.refuse_unlike(left, Const(item), what)
+
+    def _slice(self, items: Expr, bounds: Sequence[ast.expr | None], depth: int) -> Expr:
+        ends = [bound and getattr(self.visit(bound, depth), "value", "") for bound in bounds]
+        known = items_of(items)
+        if (
+            known is None
+            or ends[2] == 0
+            or not all(end is None or type(end) is int for end in ends)
+        ):
+            cause = "a slice takes a family or a list, and fixed whole numbers"
+            raise InputError(cause, "Write obs[0:5] for the first five.")
+        if not (kept := known[slice(*ends)]):
+            cause = f"the slice has none of the {len(known):,} items"
+            raise InputError(cause, "Indices start at 0, and the last is left out.")
+        return make(ops.LIST, *kept)
 
     def _compare(self, op: ast.cmpop, left: Expr, right: Expr) -> Expr:
         match op:
@@ -304,10 +333,10 @@ class _Compiler:
         def earlier(part: Expr) -> Expr:
             feature = next((k for k, rule in scope.features.items() if rule.expr is part), None)
             subject = feature or (part.name if isinstance(part, Var) else writing.text(part))
-            part = guarded(part, scope.memories)
+            part = guarded(part, scope.memories, scope.hidden)
             return scope.memories.earlier(part, subject, steps.value, scope.components)
 
-        writing = ExpressionWriter(scope.components, scope.memories, scope.features)
+        writing = ExpressionWriter(scope.components, scope.memories, scope.features, scope.hidden)
         return make(ops.LIST, *map(earlier, expr.args)) if expr.op is ops.LIST else earlier(expr)
 
     def _comprehension(
@@ -327,7 +356,7 @@ class _Compiler:
         loop = loops[0]
         if not isinstance(loop.target, ast.Name):
             raise syntax.not_an_expression(self.text)
-        name = loop.target.id
+        name, outer = loop.target.id, self.context
 
         def spelled_out(items: Sequence[Expr]) -> Expr:
             copies = self.context.copies * len(items)
@@ -336,13 +365,8 @@ class _Compiler:
             terms: list[Expr] = []
             for item in items:
                 bound = {**self.context.bound, name: item}
-                inner = _Compiler(
-                    self.text,
-                    Context(
-                        self.scope, bound, self.context.when, copies, self.context.may_remember
-                    ),
-                )
-                terms += inner._terms(body, loops, op, depth)
+                context = Context(self.scope, bound, outer.when, copies, outer.may_remember)
+                terms += _Compiler(self.text, context)._terms(body, loops, op, depth)
             return _aggregate(op, terms)
 
         items = self.visit(loop.iter, depth)

@@ -8,14 +8,23 @@ from typing import NamedTuple
 from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.limits import MAX_STEPS_REMEMBERED
+from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.tree import Const, Expr, Kind, Var, make, now
 
 HIDDEN = "#"
 REWARD = Var(Kind.OUTPUT, "reward")
 
 
+def unused_mark(words: Container[Value]) -> str:
+    """What stands for a value that is hidden or has not happened yet. It is none of `words`."""
+    mark = HIDDEN
+    while mark in words:
+        mark += HIDDEN
+    return mark
+
+
 class Memory(NamedTuple):
-    """It shows `#` at the start, and after each step what `source` was during that step.
+    """It shows the mark at the start, and after each step what `source` was during that step.
 
     `source` reads the state, other memories, `ACTION` and `REWARD`.
     """
@@ -55,16 +64,18 @@ class Memories(dict[str, Memory]):
         return {name: memory for name, memory in self.items() if name in needed}
 
 
-def guarded(expr: Expr, memories: Mapping[str, Memory], otherwise: Expr | None = None) -> Expr:
-    """`expr` once all that it remembers has happened, and until then `#`, or `otherwise`."""
+def guarded(
+    expr: Expr, memories: Mapping[str, Memory], mark: str, otherwise: Expr | None = None
+) -> Expr:
+    """`expr` once all that it remembers has happened, and until then `mark`, or `otherwise`."""
     remembered = sorted(v for v in expr.reads if v.kind == Kind.NOW and v.name in memories)
     if not remembered or (isinstance(expr, Var) and otherwise is None):
         return expr
-    too_early = make(ops.ANY, *(make(ops.EQUAL, var, Const(HIDDEN)) for var in remembered))
-    return make(ops.IF, too_early, otherwise or Const(HIDDEN), expr)
+    too_early = make(ops.ANY, *(make(ops.EQUAL, var, Const(mark)) for var in remembered))
+    return make(ops.IF, too_early, otherwise or Const(mark), expr)
 
 
-def unguarded(expr: Expr, memories: Mapping[str, Memory]) -> Expr:
+def unguarded(expr: Expr, memories: Mapping[str, Memory], mark: str) -> Expr:
     """What `guarded` was given."""
-    is_guard = expr.op is ops.IF and guarded(expr.args[2], memories, expr.args[1]) is expr
+    is_guard = expr.op is ops.IF and guarded(expr.args[2], memories, mark, expr.args[1]) is expr
     return expr.args[2] if is_guard else expr

@@ -6,6 +6,7 @@ Values are `int`, `Fraction` or a word. Probabilities are FLINT rationals, which
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -25,7 +26,10 @@ ZERO, ONE = fmpq(0), fmpq(1)
 _FLOAT_PARTS = 10**12  # a float is trusted to one part in so many
 _LARGE = 1000
 _FLOAT_NOISE = 5e-16  # a few roundings of a number near 1
-_ROW_TOLERANCE = Fraction(1, 10**6)
+ROW_TOLERANCE = Fraction(1, 10**6)
+_LARGEST_SHOWN = 10**300
+
+DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def is_number(value: Value) -> bool:
@@ -98,11 +102,15 @@ class Rounding:
     """Makes floats exact and rows sum to 1, and remembers to tell the user."""
 
     def __init__(self) -> None:
-        self._examples: dict[str, str] = {}
+        self._notes: dict[str, str] = {}
+        self._farthest: Number = 0
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return tuple(f"{what} (such as {example})." for what, example in self._examples.items())
+        return tuple(self._notes.values())
+
+    def note(self, text: str) -> None:
+        self._notes[text] = text
 
     def exact(self, number: float) -> Number:
         if not math.isfinite(number):
@@ -110,19 +118,24 @@ class Rounding:
         result = simplest_near(number)
         if not number.is_integer() and result != Fraction(repr(number)):
             what = "Floats were rounded to the simplest fraction within a relative 1e-12"
-            self._examples.setdefault(what, f"{number!r} to {result}")
+            self._notes.setdefault("float", f"{what} (such as {number!r} to {result}).")
         return result
 
     def row(self, chances: Sequence[Value]) -> list[Value]:
         """`chances`, rescaled if their sum is just off 1. Other faults are left to be found."""
-        if not all(map(is_number, chances)):
+        if not all(map(is_number, chances)) or not 0 < abs(sum(chances) - 1) <= ROW_TOLERANCE:
             return list(chances)
-        total = sum(chances)
-        if total == 1 or abs(total - 1) > _ROW_TOLERANCE:
-            return list(chances)
-        what = "Probabilities that summed to 1 only within 1e-6 were rescaled"
-        self._examples.setdefault(what, f"a sum of {float(total)!r}")
+        self.check_sum(total := sum(chances), ROW_TOLERANCE, "the probabilities")
         return [tidy(Fraction(chance) / total) for chance in chances]
+
+    def check_sum(self, total: Number, slack: Number, what: str) -> None:
+        """Refuses a sum that is over `slack` off 1. The caller rescales any other."""
+        if abs(total - 1) > slack:
+            cause = f"{what} sum to {float(min(total, _LARGEST_SHOWN)):.12g}, not 1"
+            raise InputError(cause, f"Correct them; {float(slack):.2g} is allowed for rounding.")
+        if abs(total - 1) > self._farthest:
+            self._farthest, what = abs(total - 1), "Rounded probabilities were rescaled to sum to 1"
+            self._notes["sum"] = f"{what} (the farthest sum was {float(total):.12g})."
 
 
 def numbers_first(value: Value) -> tuple[bool, Value]:

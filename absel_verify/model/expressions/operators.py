@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -40,7 +39,7 @@ class Operator:
     """
 
     name: str
-    apply: Callable[..., Any]
+    apply: Callable[..., Value]
     draws: bool = False
     associative: bool = False
     on_arrays: Callable[..., np.ndarray] | None = None
@@ -49,7 +48,7 @@ class Operator:
     def is_built_in(self) -> bool:
         return _BUILT_IN.get(self.name) is self
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         # The built-in operators are told apart by identity, which pickling has to keep.
         if self.is_built_in:
             return _built_in, (self.name,)
@@ -90,7 +89,7 @@ class Lookup(ABC):
     """The `apply` of an operator that reads arrays too large to hold as a table of rules."""
 
     @abstractmethod
-    def __call__(self, *values: Any, **keywords: Any) -> Any: ...
+    def __call__(self, *values: Value, **keywords: Value) -> Value: ...
 
     @property
     @abstractmethod
@@ -120,8 +119,8 @@ def _built_in(name: str) -> Operator:
 
 def _define(
     name: str,
-    apply: Callable[..., Any],
-    on_arrays: Callable[..., Any] | None = None,
+    apply: Callable[..., Value],
+    on_arrays: Callable[..., np.ndarray] | None = None,
     **traits: bool,
 ) -> Operator:
     return _BUILT_IN.setdefault(name, Operator(name, apply, on_arrays=on_arrays, **traits))

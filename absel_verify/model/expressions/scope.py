@@ -24,7 +24,7 @@ from absel_verify.model.expressions.tree import (
     now,
     substitute,
 )
-from absel_verify.model.expressions.value_sets import Ranges
+from absel_verify.model.expressions.value_sets import Ranges, Types
 
 
 @dataclass
@@ -41,6 +41,7 @@ class Scope:
     features: Mapping[str, Rule] = field(default_factory=dict)
     feature_values: Sequence[Sequence[Value]] = ()
     memories: Memories = field(default_factory=Memories)
+    hidden: str = HIDDEN  # as in `Model`
     terms: int = 0  # how many the loops have spelled out so far
 
     word_for_component: ClassVar[str] = "component"
@@ -76,6 +77,19 @@ class Scope:
     def ranges(self) -> Ranges:
         return Ranges(self.values_of)
 
+    @cached_property
+    def types(self) -> Types:
+        return Types(self._definition, self.hidden)
+
+    def _definition(self, var: Var) -> Expr | Sequence[Value] | None:
+        if var.kind == Kind.LOCAL:
+            return self.locals[var.name]()
+        if var.kind == Kind.NOW and var.name in self.memories:
+            return self.memories[var.name].source
+        return (
+            (0,) if var is REWARD else self.actions if var is ACTION else self.components[var.name]
+        )
+
     def values_of(self, var: Var) -> Iterable[Value] | None:
         if var.kind == Kind.LOCAL:
             return self.ranges.of(self.locals[var.name]()).values
@@ -83,7 +97,7 @@ class Scope:
             return None
         if var.kind == Kind.NOW and var.name in self.memories:
             values = self.ranges.of(self.memories[var.name].source).values
-            return None if values is None else {HIDDEN, *values}
+            return None if values is None else {self.hidden, *values}
         return self.actions if var is ACTION else self.components[var.name]
 
     def knows(self, name: str) -> bool:

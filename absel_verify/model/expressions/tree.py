@@ -18,7 +18,7 @@ from absel_verify.model.expressions.limits import MAX_EXPANDED_TERMS
 from absel_verify.model.expressions.numbers import Value, fraction, is_number, tidy
 from absel_verify.model.expressions.operators import Operator
 
-_made: WeakValueDictionary[Any, Any] = WeakValueDictionary()
+_made: WeakValueDictionary[object, Any] = WeakValueDictionary()
 
 
 class Expr:
@@ -36,7 +36,7 @@ class Expr:
         self.op, self.args, self.reads = None, (), frozenset(reads)
         self.random, self.size, self.depth = False, 1, 1
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _node, (self.op, self.args)
 
 
@@ -54,7 +54,7 @@ class Const(Expr):
             made._as_leaf(())
         return made
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Const, (self.value,)
 
 
@@ -92,7 +92,7 @@ class Var(Expr):
             made._as_leaf((made,))
         return made
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Var, (self.kind, self.name)
 
     def __lt__(self, other: Var) -> bool:
@@ -190,7 +190,7 @@ def items_of(expr: Expr) -> Sequence[Expr] | None:
 
 
 def substitute(
-    expr: Expr, replacements: Mapping[Any, Expr], done: dict[Expr, Expr] | None = None
+    expr: Expr, replacements: Mapping[Var, Expr], done: dict[Expr, Expr] | None = None
 ) -> Expr:
     """`expr` with variables replaced, simplified. Share `done` among calls that replace alike."""
     known = {} if done is None else done
@@ -198,7 +198,7 @@ def substitute(
 
     def visit(node: Expr) -> Expr:
         if node.op is None:
-            return replacements.get(node, node)
+            return replacements.get(node, node) if isinstance(node, Var) else node
         if (result := known.get(node)) is None:
             result = known[node] = node if replaced.isdisjoint(node.reads) else rebuilt(node)
         return result

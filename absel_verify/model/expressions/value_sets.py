@@ -13,13 +13,15 @@ from typing import NamedTuple
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
 from absel_verify.model.expressions import operators as ops
-from absel_verify.model.expressions.numbers import Value, is_number
-from absel_verify.model.expressions.tree import Const, Expr, Var, nodes
+from absel_verify.model.expressions.numbers import Value, is_number, show
+from absel_verify.model.expressions.tree import Const, Expr, Var, items_of, nodes
 
 _MAX_COMBINATIONS = 250_000
 _TOTAL_COMBINATIONS = 1_500_000
 _ALWAYS_AFFORDABLE = 256
 _BITS = frozenset({0, 1})
+_UNKNOWN = "anything"
+_MOST_RULES_FOLLOWED = 10  # a long chain of locals would overflow the stack
 
 
 class ValueSet(NamedTuple):
@@ -113,6 +115,77 @@ def _items(items: Sequence[Value], index: ValueSet) -> ValueSet:
     valid = [k for k in index.values if type(k) is int and -count <= k < count]
     safe = index.safe and len(valid) == len(index.values)
     return ValueSet(frozenset(map(items.__getitem__, valid)), safe)
+
+
+class Types:
+    """Whether an expression gives numbers, words or lists, to refuse what can never be equal.
+
+    `definition` gives a variable's rule or else its values, or None if they are not known.
+    """
+
+    def __init__(self, definition: Callable[[Var], Expr | Sequence[Value] | None], mark: str):
+        self._definition, self._mark, self._followed = definition, mark, 0
+        self._known: dict[tuple[Expr, int], frozenset[str]] = {}
+        self._of_shared_values: dict[int, frozenset[str]] = {}
+
+    def refuse_unlike(self, left: Expr, right: Expr, what: str, *, among: bool = False) -> None:
+        """With `among`, `right` is a list, and `left` is compared with its items."""
+        ours, theirs = self._of(left, 0), self._of(right, int(among))
+        if ours and theirs and ours.isdisjoint(theirs) and _UNKNOWN not in ours | theirs:
+            sides = (" or ".join(sorted(types)) for types in (ours, theirs))
+            cause = "{} compares {} with {}, and they are never equal".format(what, *sides)
+            values = self._definition(left) if isinstance(left, Var) else None
+            listed = (
+                f"The values of {left} are {show(tuple(values[:9]))}."
+                if isinstance(values, Sequence)
+                else ""
+            )
+            raise InputError(cause, listed or "Compare words with words, and numbers with numbers.")
+        if not among:
+            for pair in zip(items_of(left) or (), items_of(right) or (), strict=False):
+                self.refuse_unlike(*pair, what)
+
+    def _of(self, expr: Expr, depth: int) -> frozenset[str]:
+        """The types that are found `depth` lists deep in its values."""
+        if (found := self._known.get((expr, depth))) is None:
+            found = self._known[expr, depth] = self._find(expr, depth)
+        return found
+
+    def _find(self, expr: Expr, depth: int) -> frozenset[str]:
+        op, args = expr.op, expr.args
+        if isinstance(expr, Const):
+            return self._of_values([expr.value], depth)
+        if isinstance(expr, Var):
+            if self._followed < _MOST_RULES_FOLLOWED:
+                self._followed += 1
+                found = self._of_variable(expr, depth)
+                self._followed -= 1
+                return found
+        elif op is ops.IF or (op is ops.LIST and depth):
+            parts, depth = (args[1:], depth) if op is ops.IF else (args, depth - 1)
+            return frozenset().union(*(self._of(part, depth) for part in parts))
+        elif op in (ops.INDEX, ops.UNIFORM, ops.CATEGORICAL):
+            return self._of(args[0], depth + 1)
+        elif op and op.is_built_in:
+            return frozenset(
+                {"a list" if op in (ops.LIST, ops.RANGE) and not depth else "a number"}
+            )
+        return frozenset({_UNKNOWN})
+
+    def _of_variable(self, var: Var, depth: int) -> frozenset[str]:
+        if isinstance(source := self._definition(var), Expr):
+            return self._of(source, depth)
+        if source is None or depth:
+            return frozenset({_UNKNOWN})
+        if id(source) not in self._of_shared_values:
+            self._of_shared_values[id(source)] = self._of_values(source, 0)
+        return self._of_shared_values[id(source)]
+
+    def _of_values(self, values: Iterable[Value], depth: int) -> frozenset[str]:
+        for _ in range(depth):
+            values = [item for value in values if isinstance(value, tuple) for item in value]
+        kinds = {type(value) for value in values if value != self._mark}
+        return frozenset({str: "a word", tuple: "a list"}.get(kind, "a number") for kind in kinds)
 
 
 def representatives(exprs: Iterable[Expr], var: Var, values: Sequence[Value]) -> Sequence[Value]:

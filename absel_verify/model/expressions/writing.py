@@ -34,8 +34,13 @@ class ExpressionWriter:
     """A word that is one of `names` is quoted. `features` are written by their names."""
 
     def __init__(
-        self, names: Iterable[str], memories: Mapping[str, Memory], features: Mapping[str, Rule]
+        self,
+        names: Iterable[str],
+        memories: Mapping[str, Memory],
+        features: Mapping[str, Rule],
+        mark: str,
     ) -> None:
+        self._mark = mark
         self.names, self._memories = {"action", "i", *names, *features}, memories
         self._features = {rule.expr: name for name, rule in features.items() if rule.expr.op}
 
@@ -48,7 +53,10 @@ class ExpressionWriter:
             return self._constant(expr.value)
         if isinstance(expr, Var):
             if expr.kind == Kind.NOW and (memory := self._memories.get(expr.name)):
-                return f"prev({self.text(unguarded(memory.source, self._memories))})", _ATOM
+                return (
+                    f"prev({self.text(unguarded(memory.source, self._memories, self._mark))})",
+                    _ATOM,
+                )
             name = _name(expr.name)
             return (f"next({name})" if expr.kind == Kind.NEXT else name), _ATOM
         if expr in self._features:

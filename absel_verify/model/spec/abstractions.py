@@ -42,6 +42,7 @@ def scope_of(model: Model) -> Scope:
         base.actions,
         {name: (lambda rule=rule: rule.expr) for name, rule in base.locals.items()},  # type: ignore[misc]
         features=base.features,
+        hidden=base.hidden,
         feature_values=[base.values_of_expression(r.expr) or () for r in base.features.values()],
         memories=Memories(
             {k: m for one in base.abstractions.values() for k, m in one.memory.items()}
@@ -95,7 +96,7 @@ def _of_spec(scope: Scope, spec: Any, name: str | None, place: Place) -> Abstrac
     return read_abstraction(name or spec_name(spec), Located(spec, place), Context(scope))
 
 
-def spec_name(spec: Any) -> str:
+def spec_name(spec: object) -> str:
     if isinstance(spec, dict):
         if "labels" in spec:
             return "labels"
@@ -145,7 +146,7 @@ def matching(text: str, scope: Scope) -> Sequence[str] | None:
     """The components, or else features, that a name, a family or a pattern stands for."""
     if text in scope.components or text in scope.features:
         return [text]
-    if text in scope.families and all(m in scope.components for m in scope.families[text]):
+    if text in scope.families and all(m in scope.named for m in scope.families[text]):
         return scope.families[text]
     compact = text.replace(" ", "")
     if compact.count("*") > _MOST_STARS:
@@ -194,9 +195,12 @@ def _seen(item: Located, context: Context) -> dict[str, Rule]:
     parts = expr.args if expr.op is ops.LIST else [expr]
     if all(isinstance(part, Var) for part in parts):
         return {part.name: Rule(part, item.place) for part in parts if isinstance(part, Var)}
+    feature = {rule.expr: name for name, rule in scope.features.items()}
+    if expr.op is ops.LIST and all(part in feature for part in parts):
+        return {feature[part]: scope.features[feature[part]] for part in parts}
     if isinstance(index := context.bound.get("i"), Const) and is_number(index.value):
         text = parser.with_index(text, index.value)
-    return {text: Rule(guarded(expr, scope.memories), item.place)}
+    return {text: Rule(guarded(expr, scope.memories, scope.hidden), item.place)}
 
 
 def _near(text: str, scope: Scope) -> str:
@@ -216,19 +220,21 @@ def _all_but(entry: Located, context: Context) -> dict[str, Rule]:
 
 
 def _by_context(entry: Located, context: Context) -> dict[str, Rule]:
-    """One entry a component, which shows its value where it is kept and # elsewhere."""
+    """One entry a component, which shows its value where it is kept and the mark elsewhere."""
     contexts: list[tuple[Expr, dict[str, Rule]]] = []
     for case in entry.elements("contexts"):
         case.allow_keys(("when", "keep"))
         when = case.get("when")
         holds = read_condition(when, context, "an abstraction", [Kind.NOW]).expr if when else TRUE
-        holds = guarded(holds, context.scope.memories, FALSE)
+        holds = guarded(holds, context.scope.memories, context.scope.hidden, FALSE)
         contexts.append((holds, _kept(case.need("keep", "[a, b]"), context)))
     names = dict.fromkeys([*context.scope.components, *(k for _, kept in contexts for k in kept)])
     entries = {}
     for name in names:
-        shown: Expr = Const(HIDDEN)
+        is_ever_kept = any(name in kept for _, kept in contexts)
+        hidden = Const(context.scope.hidden if is_ever_kept else HIDDEN)
+        shown: Expr = hidden
         for holds, kept in reversed(contexts):
-            shown = make(ops.IF, holds, kept[name].expr if name in kept else Const(HIDDEN), shown)
+            shown = make(ops.IF, holds, kept[name].expr if name in kept else hidden, shown)
         entries[name] = Rule(shown, entry.place)
     return entries

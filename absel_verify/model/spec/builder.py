@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError, Place, near_name
@@ -24,37 +23,30 @@ from absel_verify.model.expressions.limits import (
     MAX_TOTAL_VALUES,
     MAX_VALUES,
 )
+from absel_verify.model.expressions.memory import unused_mark
 from absel_verify.model.expressions.numbers import Number, Rounding, Value, is_number, show
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.scope import Scope
 from absel_verify.model.expressions.tree import FALSE, TRUE, Const, Expr, Kind, local, make, now
-from absel_verify.model.factored_mdp import HIDDEN, Abstraction, Component, Model
+from absel_verify.model.factored_mdp import Abstraction, Component, Model
 from absel_verify.model.spec.abstractions import read_abstraction, read_condition, scope_of
-from absel_verify.model.spec.located import Located
+from absel_verify.model.spec.located import Located, blaming
 from absel_verify.model.spec.rules import exact, read_constant, read_rule
 from absel_verify.model.spec.selection import read_selection
 from absel_verify.model.spec.yaml_reader import naming_pasted_text, read_yaml
 from absel_verify.model.validation import check_abstractions, validate
 
 MODEL_FORMAT = 1
+CRITERION_KEYS = ("discount", "horizon")
+SETTINGS = (*CRITERION_KEYS, "name", "abstractions", "selection", "reward_noise", "estimated")
 KEYS = (
-    *("format", "name", "constants", "actions", "components", "locals", "reward", "reward_noise"),
-    *("terminal", "available", "discount", "horizon", "abstractions", "selection", "estimated"),
-    *("features", "notes"),
-)
-_SETTINGS = (
-    "name",
-    "discount",
-    "horizon",
-    "reward_noise",
-    "abstractions",
-    "selection",
-    "estimated",
+    *("format", "constants", "actions", "components", "locals", "reward", "terminal", "available"),
+    *("features", "notes", *SETTINGS),
 )
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})", re.ASCII)
 
 
-def build_model(**description: Any) -> Model:
+def build_model(**description: object) -> Model:
     """A model from Python, with the keys of the model file.
 
     Args:
@@ -78,11 +70,11 @@ def build_model(**description: Any) -> Model:
     return _Builder(Located(description), "model", {}).model()
 
 
-def read_model_file(path: PathLike, constants: Mapping[str, Any] | None = None) -> Model:
+def read_model_file(path: PathLike, constants: Mapping[str, object] | None = None) -> Model:
     return read_model_text(read_text(path, max_bytes=MAX_FILE_BYTES), str(path), constants)
 
 
-def read_model_text(text: str, file: str, constants: Mapping[str, Any] | None = None) -> Model:
+def read_model_text(text: str, file: str, constants: Mapping[str, object] | None = None) -> Model:
     def read(text: str) -> Model:
         entry = Located(read_yaml(text, file), Place(file, 1))
         return _Builder(entry, Path(file).stem, constants or {}).model()
@@ -93,12 +85,23 @@ def read_model_text(text: str, file: str, constants: Mapping[str, Any] | None = 
 def with_settings(model: Model, settings: Mapping[str, object], place: Place) -> Model:
     """A model whose rules were made elsewhere, with the model file's other keys read into it."""
     entry = Located(settings, place)
-    entry.allow_keys(_SETTINGS)
-    return _Builder(entry, model.name, {}).with_settings(model, Context(scope_of(model)))
+    entry.allow_keys(SETTINGS)
+    scope = scope_of(model)
+    scope.hidden = unused_mark(scope.words)
+    builder = _Builder(entry, model.name, {})
+    return builder.with_settings(replace(model, hidden=scope.hidden), Context(scope))
+
+
+def with_criterion(model: Model, settings: Mapping[str, object], place: Place) -> Model:
+    """`model` with another `discount` or `horizon`. None takes either away."""
+    for name in settings.keys() - CRITERION_KEYS:
+        fix = near_name(name, CRITERION_KEYS)
+        raise InputError(f"this source has no constant '{name}'", fix, place)
+    return _Builder(Located(settings, place), model.name, {}).with_criterion(model)
 
 
 class _Builder:
-    def __init__(self, top: Located, default_name: str, overrides: Mapping[str, Any]) -> None:
+    def __init__(self, top: Located, default_name: str, overrides: Mapping[str, object]) -> None:
         if not top.is_map:
             raise top.error("this is not a model", "A model file is a map with 'components'.")
         self.top, self.default_name = top, default_name
@@ -114,10 +117,6 @@ class _Builder:
         top = self.top
         actions = top.get("actions")
         action_values = self._values(actions.called("actions")) if actions else ("act",)
-        if actions and HIDDEN in action_values:
-            raise actions.error(
-                f"'{HIDDEN}' cannot be an action", "It means that there was none yet."
-            )
         members = self._members("component", top.need("components", "{x: {values: ...}}"))
         if not members:
             raise top.child("components").error("there are no components", "Add at least one.")
@@ -138,6 +137,7 @@ class _Builder:
                 self._values(e.child("values")) for e in declared.values() if _has_values(e)
             ],
         )
+        scope.hidden = unused_mark(scope.words)
         context = Context(scope)
         for name, (entry, index) in local_members.items():
             rule = entry.child("rule") if index else entry
@@ -161,6 +161,7 @@ class _Builder:
             constants=self.constants,
             notes=self._notes(),
             features=features,
+            hidden=scope.hidden,
         )
         return self.with_settings(model, context, validate)
 
@@ -169,19 +170,16 @@ class _Builder:
     ) -> Model:
         top = self.top
         model = replace(
-            model,
+            self.with_criterion(model),
             name=str(top.data.get("name") or self.default_name),
-            discount=self._number("discount", 1, "from 0 to 1", lambda x: 0 <= x <= 1),
-            horizon=self._horizon(),
             reward_noise=self._number("reward_noise", 0, "of at least 0", lambda x: x >= 0),
-            abstractions=self._abstractions(context),
-            estimated=str(top.data["estimated"]) if top.data.get("estimated") else None,
+            abstractions={**model.abstractions, **self._abstractions(context)},
+            estimated=str(top.data["estimated"]) if top.data.get("estimated") else model.estimated,
         )
         check(model)
         if selection := top.get("selection"):
             model = replace(model, selection=read_selection(model, selection.called("selection")))
-        notes = tuple(dict.fromkeys([*model.notes, *self.rounding.notes]))
-        return model if notes == model.notes else replace(model, notes=notes)
+        return model.with_notes([*model.notes, *self.rounding.notes])
 
     def _notes(self) -> tuple[str, ...]:
         if (entry := self.top.get("notes")) is None:
@@ -203,7 +201,7 @@ class _Builder:
     def _constant_context(self) -> Context:
         return Context(Scope(constants=self.constants, rounding=self.rounding))
 
-    def _read_constants(self, overrides: Mapping[str, Any]) -> None:
+    def _read_constants(self, overrides: Mapping[str, object]) -> None:
         section = self.top.get("constants")
         entries = section.named("numbers or lists") if section else {}
         for name in overrides:
@@ -222,7 +220,7 @@ class _Builder:
     def _constant(self, entry: Located) -> Value:
         if entry.is_list:
             items = [Const(self._constant(item)) for item in entry.elements("values")]
-            with entry.blamed():
+            with blaming(entry.place):
                 return value(make(ops.LIST, *items), {})
         text = entry.data
         if isinstance(text, str) and syntax.is_plain_name(text) and text not in self.constants:
@@ -239,10 +237,15 @@ class _Builder:
             raise entry.error(f"{show(found)} is out of range", f"Give a number {wanted}.")
         return found
 
-    def _horizon(self) -> int | None:
+    def with_criterion(self, model: Model) -> Model:
         wanted = f"of whole steps from 1 to the limit of {MAX_HORIZON:,}"
         steps = self._number("horizon", 0, wanted, lambda x: x % 1 == 0 and 0 < x <= MAX_HORIZON)
-        return int(steps) or None
+        discount = self._number("discount", 1, "from 0 to 1", lambda x: 0 <= x <= 1)
+        return replace(
+            model,
+            discount=discount if "discount" in self.top.data else model.discount,
+            horizon=int(steps) or None if "horizon" in self.top.data else model.horizon,
+        )
 
     def _count(self, entry: Located, already: int) -> int | None:
         if not entry.is_map or (given := entry.get("count")) is None:
@@ -298,7 +301,7 @@ class _Builder:
         if entry.is_list:
             if len(entry.data[: MAX_VALUES + 1]) > MAX_VALUES:
                 raise entry.error(f"there are over the limit of {MAX_VALUES:,} values")
-            with entry.blamed():
+            with blaming(entry.place):
                 values = tuple(self._listed_value(item) for item in entry.data)
         else:
             context = self._constant_context()
@@ -314,7 +317,7 @@ class _Builder:
             raise entry.error("a value is listed twice", "List each once.")
         return values
 
-    def _listed_value(self, data: Any) -> Value:
+    def _listed_value(self, data: object) -> Value:
         item = exact(data, self.rounding)
         if isinstance(item, str) and _INTEGER.fullmatch(item):
             return int(item)

@@ -12,6 +12,18 @@ from absel_verify.core.errors import NOWHERE, InputError, Place, near_name
 from absel_verify.model.spec.yaml_reader import line_of
 
 
+@contextmanager
+def blaming(place: Place) -> Iterator[None]:
+    """Errors in the block get those parts of `place` that they lack."""
+    try:
+        yield
+    except InputError as error:
+        own = error.place
+        line = own.line if own.file or own.line else place.line
+        whole = Place(own.file or place.file, line, own.part or place.part)
+        raise type(error)(error.cause, error.fix, whole) from error.__cause__
+
+
 @dataclass(frozen=True)
 class Located:
     data: Any
@@ -20,18 +32,10 @@ class Located:
     def error(self, cause: str, fix: str = "") -> InputError:
         return InputError(cause, fix, self.place)
 
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Give this place to errors that have none."""
-        try:
-            yield
-        except InputError as error:
-            raise error.at(self.place) from None
-
     def called(self, part: str) -> Located:
         return Located(self.data, replace(self.place, part=part))
 
-    def child(self, key: Any) -> Located:
+    def child(self, key: object) -> Located:
         line = line_of(self.data, key) or self.place.line
         return Located(self.data[key], Place(self.place.file, line, self.place.part))
 

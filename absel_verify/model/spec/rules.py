@@ -12,7 +12,8 @@ import math
 import numbers
 from collections.abc import Callable, Collection, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+
+import numpy as np
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError, near_name
@@ -24,18 +25,25 @@ from absel_verify.model.expressions.compiler import (
     refuse_if_ambiguous,
 )
 from absel_verify.model.expressions.evaluation import distribution, value
-from absel_verify.model.expressions.numbers import Distribution, Rounding, Value, show, tidy
+from absel_verify.model.expressions.numbers import (
+    Distribution,
+    Rounding,
+    Value,
+    fraction,
+    show,
+    tidy,
+)
 from absel_verify.model.expressions.tree import Const, Expr, Kind, Var, make, substitute, table
-from absel_verify.model.spec.located import Located
+from absel_verify.model.spec.located import Located, blaming
 
 _MAX_TABULATED = 50_000
 
 
-def exact(data: Any, rounding: Rounding) -> Value:
+def exact(data: object, rounding: Rounding) -> Value:
     """A Python or NumPy scalar as an exact value."""
     if type(data) is int or type(data) is str:
         return data
-    if getattr(data, "ndim", None) == 0:
+    if isinstance(data, np.generic | np.ndarray) and data.ndim == 0:
         # Through its text, so that a 32-bit 0.1 is one tenth as well.
         data = float(str(data)) if data.dtype.kind == "f" else data.item()
     if isinstance(data, str):
@@ -52,7 +60,7 @@ def exact(data: Any, rounding: Rounding) -> Value:
     )
 
 
-def _kind(data: Any) -> str:
+def _kind(data: object) -> str:
     if isinstance(data, Mapping | list):
         return "map" if isinstance(data, Mapping) else "list"
     return type(data).__name__
@@ -80,7 +88,7 @@ def read_constant(entry: Located, context: Context) -> Value:
     expr = read_expression(entry, context)
     if expr.reads or expr.random:
         raise entry.error("this has to be a constant", "It may not read the state, or draw.")
-    with entry.blamed():
+    with blaming(entry.place):
         return value(expr, {})
 
 
@@ -88,7 +96,7 @@ def read_rule(entry: Located, context: Context, values: Sequence[Value] | None =
     """Any rule. `values` are those of the component that it is for."""
     data = entry.data
     if callable(data):
-        with entry.blamed():
+        with blaming(entry.place):
             return _function(data, _parameters(data, context), context)
     if entry.is_list and not isinstance(data, list | tuple):
         return _array(Located({"given": [], "array": data}, entry.place), context, values)
@@ -100,7 +108,7 @@ def read_rule(entry: Located, context: Context, values: Sequence[Value] | None =
     if "array" in data:
         return _array(entry, context, values)
     if "function" in data:
-        with entry.blamed():
+        with blaming(entry.place):
             return _function(data["function"], read_columns(entry, context), context)
     return _table(entry, context, values)
 
@@ -118,7 +126,7 @@ def _distribution(entry: Located, context: Context) -> Expr:
         chances.append(read_expression(chance, context))
     result = categorical(make(ops.LIST, *outcomes), make(ops.LIST, *chances), context.scope)
     if not result.reads:
-        with entry.blamed():
+        with blaming(entry.place):
             distribution(result, {})
     return result
 
@@ -166,13 +174,13 @@ def _cell(cell: Located, column: Expr, context: Context) -> Value:
         if wanted not in known and (is_word or not isinstance(cell.data, str)):
             fix = near_name(wanted, context.scope.values_of(column) or ())
             raise cell.error(f"the value {show(wanted)} is out of range for {column}", fix)
+    with blaming(cell.place):
+        context.scope.types.refuse_unlike(column, Const(wanted), "the row")
     return wanted
 
 
 def _array(entry: Located, context: Context, values: Sequence[Value] | None) -> Expr:
     """One axis for each entry of `given`; a further, last axis holds probabilities."""
-    import numpy as np
-
     given, array = read_columns(entry, context), np.asarray(entry.data["array"])
     axes = [
         list(context.scope.values_of(var) or ())
@@ -192,12 +200,12 @@ def _array(entry: Located, context: Context, values: Sequence[Value] | None) -> 
         checkpoint()
         cell = array[index]
         data = cell if array.shape == shape else dict(zip(values or (), cell, strict=True))
-        with entry.blamed():
+        with blaming(entry.place):
             rows.append((pattern, _returned(data, context)))
     return table(given, rows)
 
 
-def _parameters(function: Callable[..., Any], context: Context) -> list[Expr]:
+def _parameters(function: Callable[..., object], context: Context) -> list[Expr]:
     """What a function's parameters name; `next_x` is next(x). Those with defaults are its own."""
     scope, found = context.scope, []
     for name, parameter in inspect.signature(function).parameters.items():
@@ -210,7 +218,7 @@ def _parameters(function: Callable[..., Any], context: Context) -> list[Expr]:
     return found
 
 
-def _returned(data: Any, context: Context) -> Expr:
+def _returned(data: object, context: Context) -> Expr:
     """What a function or an array holds: a value, or a map from values to probabilities."""
     rounding = context.scope.rounding
     if not isinstance(data, Mapping):
@@ -220,7 +228,7 @@ def _returned(data: Any, context: Context) -> Expr:
     return categorical(outcomes, chances, context.scope)
 
 
-def _function(function: Callable[..., Any], given: Sequence[Expr], context: Context) -> Expr:
+def _function(function: Callable[..., object], given: Sequence[Expr], context: Context) -> Expr:
     name = getattr(function, "__qualname__", "function")
 
     def outcomes(*arguments: Value) -> Distribution:
@@ -248,5 +256,5 @@ def _spelled_out(call: Expr) -> Expr:
         outcomes = distribution(call, {})
     except InputError:
         return call  # it may be under an action that is not available
-    chances = tuple(tidy(Fraction(int(p.p), int(p.q))) for p in outcomes.values())
+    chances = tuple(tidy(fraction(p)) for p in outcomes.values())
     return make(ops.CATEGORICAL, Const(tuple(outcomes)), Const(chances))

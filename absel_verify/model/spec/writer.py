@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
@@ -28,7 +27,7 @@ from absel_verify.model.expressions.tree import (
     tabulated,
 )
 from absel_verify.model.expressions.writing import ExpressionWriter, rows_of
-from absel_verify.model.factored_mdp import HIDDEN, Abstraction, Model
+from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.spec.builder import MODEL_FORMAT
 from absel_verify.model.spec.labels import LABEL
 
@@ -50,7 +49,7 @@ def expression_text(model: Model, expr: Expr) -> str:
     return _Writer(model).text(expr)
 
 
-def yaml_text(description: Any) -> str:
+def yaml_text(description: object) -> str:
     yaml, stream = YAML(), io.StringIO()
     yaml.width = 1_000_000
     yaml.representer.ignore_aliases = lambda _: True
@@ -58,17 +57,17 @@ def yaml_text(description: Any) -> str:
     return stream.getvalue()
 
 
-def inline(data: Any) -> Any:
+def inline(data: Iterable[object]) -> object:
     flowing = CommentedMap(data) if isinstance(data, dict) else CommentedSeq(data)
     flowing.fa.set_flow_style()
     return flowing
 
 
-def _scalar(item: Value) -> Any:
+def _scalar(item: Value) -> object:
     return str(item) if isinstance(item, Fraction) else item
 
 
-def _values(values: tuple[Value, ...]) -> Any:
+def _values(values: tuple[Value, ...]) -> object:
     counting = len(values) > 2 and values == tuple(range(len(values)))
     return f"range({len(values)})" if counting else inline(values)
 
@@ -80,12 +79,14 @@ class _Writer:
             k: m for one in model.abstractions.values() for k, m in one.memory.items()
         }
         self._names = [*model.components, *model.locals, *model.features]
-        self._expressions = ExpressionWriter(self._names, self._memories, {})
+        self._expressions = ExpressionWriter(self._names, self._memories, {}, model.hidden)
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> dict[str, object]:
         model = self.model
         features = {name: self._feature(rule.expr) for name, rule in model.features.items()}
-        self._expressions = ExpressionWriter(self._names, self._memories, model.features)
+        self._expressions = ExpressionWriter(
+            self._names, self._memories, model.features, model.hidden
+        )
         ends = model.episodic or model.terminal.expr is not FALSE
         terms = [self.rule(term.expr) for term in model.reward]
         terminal = True if model.terminal.expr is TRUE else self.rule(model.terminal.expr)
@@ -110,27 +111,27 @@ class _Writer:
         }
         return {key: part for key, part in parts.items() if part is not None}
 
-    def _component(self, name: str) -> dict[str, Any]:
+    def _component(self, name: str) -> dict[str, object]:
         part = self.model.components[name]
         written = {"values": _values(part.values), "start": self.rule(part.start.expr)}
         if part.next.expr is not now(name):
             written["next"] = self.rule(part.next.expr)
         return written
 
-    def _feature(self, expr: Expr) -> Any:
+    def _feature(self, expr: Expr) -> object:
         values = self.model.values_of_expression(expr) or ()
         has_words = any(isinstance(item, str) for item in values)
         return {"values": inline(values), "rule": self.rule(expr)} if has_words else self.rule(expr)
 
-    def _selection(self) -> dict[str, Any]:
+    def _selection(self) -> dict[str, object]:
         selection = self.model.selection
         assert selection is not None
 
-        def named(abstraction: Abstraction) -> Any:
+        def named(abstraction: Abstraction) -> object:
             is_declared = self.model.abstractions.get(abstraction.name) is abstraction
             return abstraction.name if is_declared else self._abstraction(abstraction)
 
-        def candidates(positions: Iterable[int]) -> Any:
+        def candidates(positions: Iterable[int]) -> object:
             return inline([named(selection.candidates[k]) for k in positions])
 
         parts = {
@@ -142,19 +143,19 @@ class _Writer:
         }
         return {key: part for key, part in parts.items() if part is not None}
 
-    def _abstraction(self, abstraction: Abstraction) -> Any:
-        shown = {k: unguarded(r.expr, abstraction.memory) for k, r in abstraction.entries.items()}
+    def _abstraction(self, abstraction: Abstraction) -> object:
+        shown = {k: self._unguarded(abstraction.entries[k].expr) for k in abstraction.keep}
         if len(shown) == 1 and (labels := self._labels(*next(iter(shown.items())))):
             return labels
         contexts = []
         # Context-specific entries are chains of conditionals that end in the hidden mark.
-        while split := [expr for expr in shown.values() if _may_hide(expr) and expr.op]:
+        while split := [expr for expr in shown.values() if self._may_hide(expr) and expr.op]:
             condition = max(split, key=_chain_length).args[0]
             asks = {k: e.op is ops.IF and e.args[0] is condition for k, e in shown.items()}
             chosen = {k: e.args[1] if asks[k] else e for k, e in shown.items()}
             contexts.append(
                 {
-                    "when": self.text(unguarded(condition, abstraction.memory)),
+                    "when": self.text(self._unguarded(condition)),
                     "keep": self._branch(chosen),
                 }
             )
@@ -162,9 +163,16 @@ class _Writer:
         kept = self._branch(shown)
         return [*contexts, {"keep": kept}] if contexts else kept
 
-    def _branch(self, shown: dict[str, Expr]) -> Any:
-        exprs = [unguarded(e, self._memories) for e in shown.values() if e is not Const(HIDDEN)]
-        if any(map(_may_hide, exprs)):
+    def _unguarded(self, expr: Expr) -> Expr:
+        return unguarded(expr, self._memories, self.model.hidden)
+
+    def _may_hide(self, expr: Expr) -> bool:
+        is_mark = expr is Const(self.model.hidden)
+        return is_mark or (expr.op is ops.IF and any(map(self._may_hide, expr.args[1:])))
+
+    def _branch(self, shown: dict[str, Expr]) -> object:
+        exprs = [self._unguarded(e) for e in shown.values() if e is not Const(self.model.hidden)]
+        if any(map(self._may_hide, exprs)):
             raise InputError("this context-specific abstraction cannot be written to a file")
         return inline(
             [
@@ -173,7 +181,7 @@ class _Writer:
             ]
         )
 
-    def _labels(self, title: str, expr: Expr) -> dict[str, Any] | None:
+    def _labels(self, title: str, expr: Expr) -> dict[str, object] | None:
         if title.rstrip("_") != LABEL or title in self._names or not (found := self._look_up(expr)):
             return None
         given, rows = found
@@ -193,7 +201,7 @@ class _Writer:
             return None
         return [index], [((k,), items[k]) for k in positions]
 
-    def rule(self, expr: Expr) -> Any:
+    def rule(self, expr: Expr) -> object:
         if lookup := lookup_of(expr):
             if lookup.size > _MOST_NUMBERS:
                 cause = f"it has over {_MOST_NUMBERS:,} transitions, too many for a model file"
@@ -218,15 +226,17 @@ class _Writer:
             return self._table([condition], [((0,), otherwise), ((ops.ANYTHING,), then)])
         return self.text(expr)
 
-    def _table(self, given: Any, rows: list[tuple[tuple[Value, ...], Expr]]) -> dict[str, Any]:
-        def row(pattern: tuple[Value, ...], rule: Expr) -> Any:
+    def _table(
+        self, given: Sequence[Expr], rows: list[tuple[tuple[Value, ...], Expr]]
+    ) -> dict[str, object]:
+        def row(pattern: tuple[Value, ...], rule: Expr) -> object:
             cells = [self._cell(cell) for cell in pattern]
             written = self.rule(rule)
             return [*cells, written] if type(written) is dict else inline([*cells, written])
 
         return {"given": inline(map(self.text, given)), "table": [row(*pair) for pair in rows]}
 
-    def _cell(self, cell: Value) -> Any:
+    def _cell(self, cell: Value) -> object:
         if cell is ops.ANYTHING:
             return "_"
         return self.text(Const(cell)) if isinstance(cell, tuple) else _scalar(cell)
@@ -236,10 +246,6 @@ class _Writer:
         if len(written) > MAX_EXPRESSION_CHARACTERS:
             raise InputError("an expression is too long for a model file", _SAVE_AS_ARRAYS)
         return written
-
-
-def _may_hide(expr: Expr) -> bool:
-    return expr is Const(HIDDEN) or (expr.op is ops.IF and any(map(_may_hide, expr.args[1:])))
 
 
 def _chain_length(expr: Expr) -> int:

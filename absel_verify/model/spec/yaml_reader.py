@@ -7,7 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
@@ -15,27 +15,14 @@ from ruamel.yaml.error import YAMLError
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError, Place
 from absel_verify.model.expressions.limits import MAX_ALIASED_NODES, MAX_YAML_DEPTH
-from absel_verify.model.expressions.numbers import from_decimal
+from absel_verify.model.expressions.numbers import DECIMAL, from_decimal
 
 T = TypeVar("T")
 
-_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_FIXED = (
-    {"": None, "~": None}
-    | {
-        spelling: meaning
-        for word, meaning in (
-            ("null", None),
-            ("true", True),
-            ("false", False),
-            (".inf", math.inf),
-            ("+.inf", math.inf),
-            ("-.inf", -math.inf),
-        )
-        for spelling in (word, word.title(), word.upper())
-    }
-    | dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan)
-)
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, ".nan": math.nan}
+_WORDS |= {".inf": math.inf, "+.inf": math.inf, "-.inf": -math.inf}
+_FIXED = {case(k): v for k, v in _WORDS.items() for case in (str.lower, str.title, str.upper)}
+_FIXED[".NaN"] = math.nan
 _OTHER_BASE = re.compile(r"0x[0-9a-fA-F]{1,2000}|0o[0-7]{1,2000}")
 _ODD_SPACE = re.compile(r"[\xa0\u1680\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]")
 _FENCE = re.compile(r"^[ \t]*(```|~~~)", re.MULTILINE)
@@ -45,15 +32,15 @@ _DIGITS_OF_A_FLOAT = range(15, 18)
 _QUOTE_IT = 'Inside [...] or {...}, quote an expression with brackets or commas: "min(a, b[0])".'
 
 
-class LinedDict(dict[Any, Any]):
-    lines: dict[Any, int]
+class LinedDict(dict[object, object]):
+    lines: dict[object, int]
 
 
-class LinedList(list[Any]):
+class LinedList(list[object]):
     lines: dict[int, int]
 
 
-def line_of(container: Any, key: Any) -> int | None:
+def line_of(container: object, key: object) -> int | None:
     """The line of an entry, if `container` came from a file."""
     return getattr(container, "lines", {}).get(key)
 
@@ -87,7 +74,7 @@ def _fails_alike(read: Callable[[str], object], text: str, error: InputError) ->
     return False
 
 
-def read_yaml(text: str, file: str) -> Any:
+def read_yaml(text: str, file: str) -> object:
     # JSON spells a character past U+FFFF as two escapes, which libyaml does not join.
     text = _SURROGATES.sub(lambda pair: bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be"), text)
     try:
@@ -106,13 +93,13 @@ def read_yaml(text: str, file: str) -> Any:
 
 
 class _EventReader:
-    def __init__(self, stream: Iterator[Any], file: str) -> None:
+    def __init__(self, stream: Iterator[events.Event], file: str) -> None:
         self._stream, self._file = stream, file
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._anchors: dict[str, tuple[object, int, int]] = {}
         self._nodes = self._aliased = self._deepest = 0
 
-    def document(self) -> Any:
-        found: list[Any] = []
+    def document(self) -> object:
+        found: list[object] = []
         for event in self._stream:
             if isinstance(event, events.NodeEvent):
                 if found:
@@ -120,16 +107,16 @@ class _EventReader:
                 found.append(self._node(event, 0, in_flow=False))
         return found[0] if found else None
 
-    def _error(self, event: Any, cause: str, fix: str) -> InputError:
+    def _error(self, event: events.Event, cause: str, fix: str) -> InputError:
         return InputError(cause, fix, Place(self._file, event.start_mark.line + 1))
 
-    def _reach(self, event: Any, depth: int) -> None:
+    def _reach(self, event: events.Event, depth: int) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > MAX_YAML_DEPTH:
             cause = f"the nesting is over the limit of {MAX_YAML_DEPTH} levels"
             raise self._error(event, cause, "Flatten it.")
 
-    def _node(self, event: Any, depth: int, in_flow: bool) -> Any:
+    def _node(self, event: events.Event, depth: int, in_flow: bool) -> object:
         if isinstance(event, events.AliasEvent):
             return self._alias(event, depth)
         nodes_before, deepest_before, self._deepest = self._nodes, self._deepest, 0
@@ -147,7 +134,7 @@ class _EventReader:
         self._deepest = max(self._deepest, deepest_before)
         return result
 
-    def _alias(self, event: Any, depth: int) -> Any:
+    def _alias(self, event: events.AliasEvent, depth: int) -> object:
         if event.anchor not in self._anchors:
             raise self._error(event, f"*{event.anchor} has no anchor before it", "Define it first.")
         result, size, height = self._anchors[event.anchor]
@@ -159,7 +146,7 @@ class _EventReader:
             raise self._error(event, cause, "Use count or constants for what repeats.")
         return result
 
-    def _scalar(self, event: Any, in_flow: bool) -> Any:
+    def _scalar(self, event: events.ScalarEvent, in_flow: bool) -> object:
         text = event.value
         if event.tag and not str(event.tag).startswith("tag:yaml.org,2002:str"):
             raise self._error(event, "a tag (!) has no meaning here", "Write not, or quote it.")
@@ -169,7 +156,7 @@ class _EventReader:
             return _FIXED[text]
         if _OTHER_BASE.fullmatch(text):
             return int(text, 0)
-        if decimal := _DECIMAL.fullmatch(text):
+        if decimal := DECIMAL.fullmatch(text):
             digits = decimal[1].replace(".", "").strip("0")
             try:
                 exact = from_decimal(text)

@@ -26,7 +26,9 @@ def test_taxi_needs_all_four_factors(cli):
     ("name", "optimum"), [("FrozenLake-v1", 14 / 17), ("CliffWalking-v1", -13)]
 )
 def test_optimum(name, optimum):
-    assert check(f"gym:{name}", "row,column").optimal_value == pytest.approx(optimum)
+    assert check(
+        load(f"gym:{name}", constants={"horizon": None}), "row,column"
+    ).optimal_value == pytest.approx(optimum)
 
 
 def test_every_transition_is_the_tables():
@@ -147,10 +149,12 @@ def test_a_wrapper_that_changes_nothing_is_noted_and_left_as_it_was():
     assert env.np_random.bit_generator.state == generator
 
 
-def test_a_time_limit_is_noted_until_it_is_applied(cli):
-    command = ("check", "gym:FrozenLake8x8-v1", "--drop", "row", "--verdict-only")
-    assert "--set horizon=200" in " ".join(cli(*command).out.split())
-    assert "time limit" not in cli(*command, "--set", "horizon=200").out
+def test_a_time_limit_is_the_horizon_unless_it_is_taken_away(cli):
+    command = ("check", "gym:FrozenLake-v1", "--set", "desc=[SFFG]", "--set", "is_slippery=false")
+    assert load("gym:FrozenLake-v1").horizon == 100
+    assert load("gym:FrozenLake-v1", constants={"horizon": None}).horizon is None
+    short = cli(*command, "--keep", "column", "--set", "max_episode_steps=2", "--json")
+    assert short.json["optimal_value"] == 0
 
 
 class Tabled(gymnasium.Env):
@@ -201,9 +205,10 @@ def test_a_random_table_passes_its_own_steps_and_is_read_exactly(seed, first):
 
 
 @pytest.mark.parametrize("first", [0, 1])
-def test_an_action_mask_is_noted_or_obeyed(first):
-    assert "action_mask=True" in " ".join(from_gymnasium(Tabled(0, first, masked=True)).notes)
-    model = from_gymnasium(Tabled(0, first, masked=True), action_mask=True)
+def test_an_action_mask_is_obeyed_unless_it_is_turned_off(first):
+    free = from_gymnasium(Tabled(0, first, masked=True), action_mask=False)
+    assert behaviour_of(free) == behaviour_of(from_gymnasium(Tabled(0, first)))
+    model = from_gymnasium(Tabled(0, first, masked=True))
     pairs = behaviour_of(model)[2]
     assert {action - first for (state,), action in pairs if state % 2} == {0, 1}
     assert {action - first for (state,), action in pairs if not state % 2} == {0}

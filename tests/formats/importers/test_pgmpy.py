@@ -223,3 +223,21 @@ def test_pgmpy_can_copy_and_simulate_what_is_written_out():
     assert check(from_pgmpy(copy, horizon=4), ["noise"]).optimal_value == pytest.approx(5.625)
     for name in ("inventory", "two-arm-bandit", "reversed-controls"):
         assert len(to_pgmpy(name).copy().simulate(5, seed=0, show_progress=False)) == 5
+
+
+@pytest.mark.parametrize(("third", "is_read"), [(0.333, True), (0.33, True), (0.32, False)])
+def test_a_column_may_be_as_far_off_as_pgmpy_allows(third, is_read):
+    network = commute()
+    network.get_cpds(("road", 0)).values[:] = third
+    if is_read:
+        model = from_pgmpy(network, action="A", reward="R")
+        assert start_of(model)["dry", "shut"] * 9 == 2 and "rescaled" in " ".join(model.notes)
+    else:
+        with pytest.raises(InputError, match=r"sum to 0\.96"):
+            from_pgmpy(network, action="A", reward="R")
+
+
+def test_an_action_that_is_not_named_is_not_taken_for_a_component():
+    with pytest.raises(InputError, match='action="A"'):
+        from_pgmpy(commute(), reward="R")
+    assert "A" in from_pgmpy(commute(), reward="R", action=False).components

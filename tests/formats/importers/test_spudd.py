@@ -203,3 +203,14 @@ def test_too_many_nodes_are_refused(read, monkeypatch):
 def test_a_mutated_file_loads_or_is_refused(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "mutated.spudd").write_text(text)
     assert_loads_or_is_refused(path)
+
+
+def test_block_comments_are_passed_over_and_keep_their_lines(tmp_path):
+    text = (
+        "/* a\n// b */ (variables (x on/**/off)) //* c\naction a x (SAMEx) endaction discount 0.5"
+    )
+    (path := tmp_path / "m.spudd").write_text(text)
+    assert load(path).components["x"].values == ("on", "off")
+    path.write_text(text + " /* d")
+    with pytest.raises(InputError, match=":3: this comment never ends"):
+        load(path)

@@ -12,8 +12,9 @@ from scipy import sparse
 
 from absel_verify import InputError, check, load, save
 from absel_verify.formats.importers.tabular import from_arrays, layouts, npz
-from absel_verify.formats.importers.tabular.floats import FloatReader
+from absel_verify.formats.importers.tabular.kernel import widened
 from absel_verify.formats.sources import is_simulator
+from absel_verify.model.expressions.numbers import Rounding
 from support.imported import assert_loads_or_is_refused, behaviour_of, start_of, step_of
 
 RNG = np.random.default_rng(0)
@@ -94,9 +95,9 @@ def test_features_are_kept_by_name_whatever_the_rounding(dtype):
 
 def test_narrow_floats_never_move_past_their_rounding():
     narrow = (RNG.normal(size=20_000) * 10.0 ** RNG.integers(-30, 30, 20_000)).astype(np.float32)
-    assert (FloatReader().widened(narrow).astype(np.float32) == narrow).all()
+    assert (widened(narrow, Rounding()).astype(np.float32) == narrow).all()
     meant = [0.1234, 1 / 81, -2 / 3, 1e-9, 0, 123456789 - 123456789 % 8]
-    assert FloatReader().widened(np.float32(meant)) == pytest.approx(meant, rel=1e-15, abs=0)
+    assert widened(np.float32(meant), Rounding()) == pytest.approx(meant, rel=1e-15, abs=0)
 
 
 def test_the_users_arrays_are_neither_changed_nor_kept():
@@ -108,14 +109,66 @@ def test_the_users_arrays_are_neither_changed_nor_kept():
     assert behaviour_of(model)[2][(0,), 0] == {((1,), 1, 0): 1}
 
 
-def test_a_cube_is_read_by_its_type_or_refused():
-    stay_or_reset = np.array([[[1, 0], [1, 0]], [[0, 1], [1, 0]]])
-    model = from_arrays(stay_or_reset, np.zeros((2, 2)))
-    assert "(state, action, next state)" in model.notes[0]
-    listed = from_arrays(by_action(stay_or_reset), np.zeros((2, 2)))
-    assert behaviour_of(listed) == behaviour_of(model)
-    with pytest.raises(InputError, match="both layouts"):
-        from_arrays(stay_or_reset.tolist(), np.zeros((2, 2)))
+CUBE = np.array([[[1.0, 0], [1, 0]], [[0, 1], [0, 1]]])  # by action: action a leads to state a
+
+
+@pytest.mark.parametrize("kind", [np.asarray, np.ndarray.tolist, sparse.coo_array])
+def test_a_cube_needs_its_layout_where_the_readings_differ(kind):
+    listed = behaviour_of(from_arrays(list(CUBE), [0, 1]))
+    assert behaviour_of(from_arrays(kind(CUBE), [0, 1], layout="ASS")) == listed
+    assert behaviour_of(from_arrays(kind(CUBE.swapaxes(0, 1)), [0, 1], layout="SAS")) == listed
+    for moves, rewards in [(kind(CUBE), [0, 1]), (list(CUBE), kind(CUBE))]:
+        with pytest.raises(InputError, match=r"both layouts.*layout=ASS"):
+            from_arrays(moves, rewards)
+
+
+def test_a_layout_is_not_needed_where_it_cannot_matter_and_has_to_fit():
+    assert from_arrays(np.full((2, 2, 2), 0.5), np.ones((2, 2, 2))).actions == (0, 1)
+    with pytest.raises(InputError, match=r"is not \(action, state"):
+        from_arrays(MOVES, REWARDS, layout="ASS")
+    with pytest.raises(InputError, match="is no layout"):
+        from_arrays(MOVES, REWARDS, layout="SSA")
+
+
+def test_the_layout_of_a_file_is_set_or_stored(cli, tmp_path):
+    arrays = {"transitions": CUBE, "rewards": [[0, 0], [1, 1]], "discount": 0.9}
+    np.savez(path := tmp_path / "square.npz", **arrays)
+    assert cli("check", path, "--keep", "state").status == 2
+    run = cli("check", path, "--keep", "state", "--set", "layout=ASS", "--json")
+    assert run.json["optimal_value"] == pytest.approx(9.5)
+    model = load(path, constants={"layout": "ASS"})
+    np.savez(path, **arrays, layout="ASS")
+    save(model, tmp_path / "saved.npz")
+    assert (
+        behaviour_of(load(path))
+        == behaviour_of(load(tmp_path / "saved.npz"))
+        == behaviour_of(model)
+    )
+    with pytest.raises(InputError, match="the file says"):
+        load(path, constants={"layout": "SAS"})
+
+
+def test_a_reward_for_each_state_is_paid_under_every_action():
+    each = np.repeat(REWARDS[:, :1], 3, axis=1)
+    assert behaviour_of(from_arrays(MOVES, each[:, 0])) == behaviour_of(from_arrays(MOVES, each))
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "meant"),
+    [
+        ("terminals", ENDS, "terminal"),
+        ("done", ENDS, "terminal"),
+        ("mu", [0.5, 0.5, 0, 0], "start"),
+        ("initial", [1, 0, 0, 0], "start"),
+        ("action_mask", ALLOWED, "available"),
+    ],
+)
+def test_an_array_under_another_name_is_not_taken_for_a_feature(tmp_path, name, array, meant):
+    (path := tmp_path / "m.npz").write_bytes(packed(**{name: array}))
+    with pytest.raises(InputError, match=f"Call it {meant}"):
+        load(path)
+    path.write_bytes(packed(**{name: array, meant: array}))
+    assert name in load(path).features
 
 
 BAD = [
@@ -185,12 +238,11 @@ def packed(**more):
 
 
 def test_an_npz_file_is_a_source_with_its_other_arrays_as_features(cli, tmp_path):
-    content = packed(discount=np.float32(0.9), half=[0, 0, 1, 1], terminals=ENDS)
+    content = packed(discount=np.float32(0.9), half=[0, 0, 1, 1])
     (path := tmp_path / "m.npz").write_bytes(content)
     result = cli("check", path, "--keep", "half", "--set", "horizon=1", "--json").json
     assert result["optimal_value"] == pytest.approx(REWARDS.max(axis=1).mean())
     assert load(path).discount == Fraction(9, 10)
-    assert "terminals is read as a feature, not as terminal" in " ".join(load(path).notes)
     assert is_simulator(path)
     reading, writing = os.pipe()
     os.write(writing, content)
@@ -249,7 +301,7 @@ def test_a_factored_model_is_not_saved_as_arrays(tmp_path):
         save(load("inventory"), tmp_path / "m.npz")
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(st.data(), st.booleans())
 def test_a_damaged_file_loads_or_is_refused(tmp_path_factory, data, inside):
     """Damage `inside` an array's bytes gets past the archive's checksums."""

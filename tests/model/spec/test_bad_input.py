@@ -51,6 +51,32 @@ FAULTS = {
     "yaml nesting": (model(reward="[" * 5000 + "]" * 5000), ":8", "limit"),
     "aliases": (BOMB, "", "limit"),
     "terms": (model(reward="sum(x for j in range(9999) for k in range(9999))"), ":8", "limit"),
+    **{
+        f"word and number: {rule}": (model(reward=f"'{rule}'"), ":8: reward", "never equal")
+        for rule in (
+            "action == 1",
+            "0 != next(weather)",
+            "x == dry",
+            "x + 1 == weather",
+            "action in [0, 1]",
+            "action not in range(2)",
+            "action in [go, 1]",
+            "x in [weather, action]",
+            "0 <= x == action",
+            "[x, action] == [0, 1]",
+            "[dry, wet, wet][x] == 1",
+            "uniform([dry, wet]) == 1",
+            "(weather if x else wet) == 1",
+            "sum(action == k for k in range(2))",
+        )
+    },
+    "word in order": (model(reward="action < 1"), ":8: reward", "is used as a number"),
+    "word in a local": (model(reward="a") + "locals: {a: b == 1, b: weather}\n", ":11", "never"),
+    "word in a row": (model(reward="{given: [x + 1], table: [[wet, 1], [_, 0]]}"), ":8", "never"),
+    "word in terminal": (model() + "terminal: weather == 1\n", ":11", "never equal"),
+    "word in available": (model() + "available: action != 0\n", ":11", "never equal"),
+    "word in memory": (model(keep='["prev(action) == 1"]'), ":10", "never equal"),
+    "word in context": (model(keep="[{when: weather == 0, keep: [x]}]"), ":10", "never equal"),
     "size": ("#" * 17_000_000, "", "limit"),
 }
 

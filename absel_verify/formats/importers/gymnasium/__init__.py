@@ -14,6 +14,7 @@ from absel_verify.formats.importers.environments import (
     can_step,
     declared_factors,
     factors_of,
+    layers_of,
     make_environment,
     name_of,
 )
@@ -24,13 +25,13 @@ from absel_verify.formats.importers.gymnasium.trial_runs import (
     START,
     TrialRuns,
     allowed_by,
-    layers_of,
     spare_copy,
     untrusted_layers,
 )
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.flat_model import STATE
 from absel_verify.model.spec.builder import build_model
+from absel_verify.model.spec.located import blaming
 
 __all__ = ["factors_of", "from_gymnasium", "make_environment"]
 
@@ -57,7 +58,7 @@ def from_gymnasium(
     *,
     factors: Mapping[str, int] | Callable[[Any], Mapping[str, int | str]] | None = None,
     start: Mapping[Any, float] | Sequence[float] | int | str | None = None,
-    action_mask: bool = False,
+    action_mask: bool | None = None,
     **keys: Any,
 ) -> Model:
     """The model of an environment with a `P` table.
@@ -70,9 +71,10 @@ def from_gymnasium(
         factors: The parts of a state. Give a map from names to sizes, the slowest first, or a
             function from a state to a map from names to values.
         start: The probability of each first state, if there is no `initial_state_distrib`.
-        action_mask: Whether only the actions that `info["action_mask"]` allows are available.
+        action_mask: Whether only the actions that `info["action_mask"]` allows are available. By
+            default that holds wherever there is a mask, except in Taxi.
         **keys: Further keys of the model file, such as `discount` and `abstractions`. A time
-            limit is left out unless it is given as `horizon`.
+            limit is the horizon, and `horizon=None` takes it away.
 
     Returns:
         The model. Its notes say what was left out.
@@ -87,24 +89,15 @@ def from_gymnasium(
     """
     core: Any = getattr(env, "unwrapped", env)
     place = Place(name_of(env))
-    try:
+    with blaming(place):
         if getattr(core, "P", None) is None or not len(core.P):
             raise InputError("the environment has no P table", "Test it with `audit` instead.")
         if getattr(core, "fickle_passenger", False):
             raise InputError("its P table leaves out the fickle passenger", "Use `audit` instead.")
-        table = _as_it_runs(env, start, bool(action_mask))
+        table = _as_it_runs(env, start, action_mask, "horizon" in keys)
         limits = [getattr(layer, "_max_episode_steps", None) for layer in layers_of(env)]
-        if any(limits) and keys.get("horizon") is None:
-            limit = min(filter(None, limits))
-            table.notes.append(
-                f"The environment's time limit of {limit:,} steps is left out. To apply it, add "
-                f"--set horizon={limit}, or horizon={limit} in Python."
-            )
-        model = _model(table, core, factors, {"name": place.file, **keys}, place)
-    except InputError as error:
-        where = replace(error.place, file=error.place.file or place.file)
-        raise InputError(error.cause, error.fix, where) from None
-    return replace(model, notes=tuple(dict.fromkeys([*table.notes, *model.notes])))
+        keys = {"name": place.file, "horizon": min(filter(None, limits), default=None), **keys}
+        return _model(table, core, factors, keys, place).with_notes(table.notes)
 
 
 def _model(
@@ -121,25 +114,22 @@ def _model(
     return replace(model, notes=(*reader.notes, *reader.rounding.notes, *model.notes))
 
 
-def _as_it_runs(env: Any, start: Any, obeys_masks: bool) -> EnvironmentTable:
+def _as_it_runs(env: Any, start: Any, asked: bool | None, has_horizon: bool) -> EnvironmentTable:
     """The table, held against whatever might step in another way, and cut down to the masks."""
     core = getattr(env, "unwrapped", env)
+    # Taxi's mask only marks the moves that do nothing.
+    obeys_masks = type(core).__name__ != "TaxiEnv" if asked is None else asked
     suspects = untrusted_layers(env) if can_step(env) or env is not core else []
     spare = spare_copy(suspects[0] if suspects else core)
     table = read_table(getattr(spare, "unwrapped", spare), start)
     _check_actions(table, *(getattr(layer, "action_space", None) for layer in (env, core)))
     masks: Masks = {}
     if suspects:
-        masks = _tried(spare, table, suspects, start is not None, obeys_masks)
+        masks = _tried(spare, table, suspects, start is not None, obeys_masks, has_horizon)
     elif can_step(core) and hasattr(core, "action_mask"):
         masks = {state: allowed_by(core.action_mask(state), core) for state in table.moves}
-    if obeys_masks:
+    if asked or (obeys_masks and masks):
         _obey(masks, table)
-    elif any(table.moves[state].keys() - allowed for state, allowed in masks.items()):
-        table.notes.append(
-            'The environment\'s info["action_mask"] is left out, so all actions in P are '
-            "available. To obey it, add --set action_mask=true, or action_mask=True in Python."
-        )
     return table
 
 
@@ -157,7 +147,12 @@ def _check_actions(table: EnvironmentTable, space: Any, bare_space: Any) -> None
 
 
 def _tried(
-    env: Any, table: EnvironmentTable, suspects: Sequence[Any], start_is_given: bool, obeys: bool
+    env: Any,
+    table: EnvironmentTable,
+    suspects: Sequence[Any],
+    start_is_given: bool,
+    obeys: bool,
+    has_horizon: bool,
 ) -> Masks:
     names = [type(layer).__name__ for layer in suspects]
     runs = TrialRuns(env, table, " around ".join(names), obeys)
@@ -172,8 +167,9 @@ def _tried(
             fix = "Check its step, or pass action_mask=True if it refuses masked actions."
             raise InputError(raised, fix) from error
         table.notes.append(f"P was not held against the environment's steps, as {raised}.")
-    if runs.truncates and not any(hasattr(layer, "_max_episode_steps") for layer in layers_of(env)):
-        table.notes.append("The environment truncates episodes by itself, which is left out.")
+    is_limited = any(hasattr(layer, "_max_episode_steps") for layer in layers_of(env))
+    if runs.truncates and not is_limited and not has_horizon:
+        raise InputError("it truncates episodes by itself", "Give its limit as the horizon.")
     if runs.masks_vary and obeys:
         raise InputError("the action mask does not follow from the state", "Use `audit` instead.")
     return runs.masks

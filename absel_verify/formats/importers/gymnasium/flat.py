@@ -10,9 +10,10 @@ from scipy import sparse
 
 from absel_verify.core.errors import Place
 from absel_verify.formats.importers.gymnasium.table import EnvironmentTable
-from absel_verify.formats.importers.tabular import SETTINGS, model_of_rows
-from absel_verify.formats.importers.tabular.floats import numeric
+from absel_verify.formats.importers.tabular import model_of_rows
+from absel_verify.formats.importers.tabular.layouts import numeric
 from absel_verify.model.factored_mdp import Model
+from absel_verify.model.spec.builder import SETTINGS
 
 
 def flat_model_of(table: EnvironmentTable, keys: Mapping[str, Any], place: Place) -> Model | None:
@@ -52,16 +53,10 @@ def flat_model_of(table: EnvironmentTable, keys: Mapping[str, Any], place: Place
         loops = np.flatnonzero(np.repeat(terminal, len(actions)))
         stay = np.ones(len(loops), transitions.dtype), (loops, loops // len(actions))
         transitions += sparse.csr_array(stay, shape=transitions.shape)
+    arrays = {"start": start, "terminal": terminal if ending else None, "available": available}
+    features = (settings := dict(keys)).pop("features", None)
     return model_of_rows(
-        transitions,
-        rewards_by_entry,
-        start=start,
-        terminal=terminal if ending else None,
-        available=available,
-        features=keys.get("features"),
-        actions=list(position),
-        settings={key: value for key, value in keys.items() if key != "features"},
-        place=place,
+        transitions, rewards_by_entry, arrays, features, list(position), settings, place
     )
 
 

@@ -12,8 +12,9 @@ import numpy as np
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
-from absel_verify.formats.importers.tabular.floats import FloatReader, numeric
 from absel_verify.formats.importers.tabular.kernel import checked_rows
+from absel_verify.formats.importers.tabular.layouts import numeric
+from absel_verify.model.expressions.numbers import Rounding
 
 Key = Any  # a state or an action, as the environment has it
 
@@ -73,7 +74,7 @@ def read_table(core: Any, start: Any) -> EnvironmentTable:
     rows = list(table.rows())
     chances = numeric([entry.chance for _, _, entries in rows for entry in entries], "P")
     first_entry = np.cumsum([0, *(len(entries) for _, _, entries in rows)])
-    checked_rows(chances, first_entry, lambda k: f"P[{rows[k][0]}][{rows[k][1]}]", FloatReader())
+    checked_rows(chances, first_entry, lambda k: f"P[{rows[k][0]}][{rows[k][1]}]", Rounding())
     rewards = numeric([entry.reward for _, _, entries in rows for entry in entries], "P")
     if not np.isfinite(rewards).all():
         raise InputError("P holds a reward that is not finite", "Correct it.")
@@ -110,7 +111,7 @@ def _start(core: Any, given: Any, space: Any, notes: list[str]) -> dict[Key, Any
             is_state = isinstance(stated, int | str | np.integer)
             by_state = {stated: 1} if is_state else _by_key(stated, space, "the start")
             chances = numeric(list(by_state.values()), "start")
-            checked_rows(chances, np.array([0, len(chances)]), lambda _: "the start", FloatReader())
+            checked_rows(chances, np.array([0, len(chances)]), lambda _: "the start", Rounding())
             return {state: chance for state, chance in by_state.items() if chance}
     # Verdicts depend on the exact start, so frequencies from resets will not do.
     seeds = range(_RESETS_TRIED) if hasattr(core, "reset") else ()

@@ -10,7 +10,7 @@ import copy
 import math
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import gymnasium
@@ -18,6 +18,7 @@ import numpy as np
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
+from absel_verify.formats.importers.environments import layers_of
 from absel_verify.formats.importers.gymnasium.table import EnvironmentTable, Key
 
 _STEPS, _RESETS, _LONGEST_EPISODE = 20_000, 1_000, 2_000
@@ -34,14 +35,6 @@ _WITH_MEMORY = frozenset({"StickyAction", "DelayObservation", "RepeatAction"})
 _STEPPING_BY_P = frozenset({"TaxiEnv", "FrozenLakeEnv", "CliffWalkingEnv"})
 START = ("start",)
 _BARE = "To judge the bare table, pass env.unwrapped. `audit` tests the environment as it runs."
-
-
-def layers_of(env: Any) -> Iterator[Any]:
-    """The wrappers from the outside in, and then the environment itself."""
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
-    yield env
 
 
 def _is_gymnasiums(item: Any, names: frozenset[str]) -> bool:

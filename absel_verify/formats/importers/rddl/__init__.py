@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.core.files import PathLike
+from absel_verify.formats.importers import require
 from absel_verify.formats.importers.rddl.assembly import model_of
 from absel_verify.formats.importers.rddl.parsing import parse_files
 from absel_verify.formats.importers.rddl.problem import RddlProblem
-from absel_verify.formats.importers.settings import with_criterion
 from absel_verify.model.factored_mdp import Model
+from absel_verify.model.spec.builder import with_criterion
 
-__all__ = ["load_rddl", "read_rddl"]
+_LIBRARIES = "pyRDDLGym rddlrepository ply"
 
 
-def read_rddl(path: str, constants: Mapping[str, object], instance: PathLike | None) -> Model:
+def read_rddl(
+    path: str, constants: Mapping[str, object], instance: PathLike | None = None
+) -> Model:
     """The model of a domain file and its `instance`, which the file may also hold."""
     return _model(path, [path, *([] if instance is None else [instance])], None, constants)
 
 
-def load_rddl(name: str, constants: Mapping[str, object], instance: PathLike | None) -> Model:
+def load_rddl(
+    name: str, constants: Mapping[str, object], instance: PathLike | None = None
+) -> Model:
     """The model of `DOMAIN/N` in rddlrepository."""
     source = f"rddl:{name}"
     return _model(source, _in_repository(source, instance), None if instance else name, constants)
@@ -31,7 +36,7 @@ def load_rddl(name: str, constants: Mapping[str, object], instance: PathLike | N
 def _model(
     source: str, files: Sequence[PathLike], name: str | None, constants: Mapping[str, object]
 ) -> Model:
-    _require("pyRDDLGym", source)
+    require("pyRDDLGym", _LIBRARIES, Place(source))
     try:
         model = model_of(RddlProblem(parse_files(files)), name)
     except RecursionError:
@@ -40,14 +45,8 @@ def _model(
     return with_criterion(model, constants, Place(source))
 
 
-def _require(package: str, source: str) -> None:
-    if importlib.util.find_spec(package) is None:
-        fix = "Install it with: pip install 'absel-verify[rddl]'"
-        raise InputError(f"reading RDDL needs {package}", fix, Place(source))
-
-
 def _in_repository(source: str, instance: PathLike | None) -> list[PathLike]:
-    _require("rddlrepository", source)
+    require("rddlrepository", _LIBRARIES, Place(source))
     domain, _, number = source.removeprefix("rddl:").partition("/")
     folders, place = repository_folders(), Place(source)
     if domain not in folders:

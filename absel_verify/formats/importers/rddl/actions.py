@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
-from absel_verify.formats.importers.rddl.bounds import Bounds
 from absel_verify.formats.importers.rddl.functions import gathered
+from absel_verify.formats.importers.rddl.integers import Bounds
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.tree import TRUE, Const, Expr, Var, substitute

@@ -7,9 +7,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from absel_verify.core.errors import InputError
 from absel_verify.formats.importers.rddl import problem as kinds
 from absel_verify.formats.importers.rddl.actions import (
     Choice,
@@ -17,20 +15,19 @@ from absel_verify.formats.importers.rddl.actions import (
     conjuncts,
     joint_actions,
 )
-from absel_verify.formats.importers.rddl.bounds import Bounds
 from absel_verify.formats.importers.rddl.functions import gathered, negation
 from absel_verify.formats.importers.rddl.grounding import Grounder
 from absel_verify.formats.importers.rddl.integers import (
     MAX_INTEGER,
+    Bounds,
     allowed_integers,
     closed_values,
 )
+from absel_verify.formats.importers.rddl.parsing import Tree
 from absel_verify.formats.importers.rddl.problem import RddlProblem, ground_name
 from absel_verify.formats.importers.rddl.type_check import check_types
-from absel_verify.formats.importers.settings import OBSERVED
 from absel_verify.formats.importers.tables import among
 from absel_verify.model.expressions import operators as ops
-from absel_verify.model.expressions.limits import MAX_HORIZON
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import (
@@ -48,7 +45,9 @@ from absel_verify.model.expressions.tree import (
     table,
 )
 from absel_verify.model.expressions.value_sets import Ranges
-from absel_verify.model.factored_mdp import HIDDEN, Component, Model, keeping
+from absel_verify.model.factored_mdp import HIDDEN, OBSERVED, Component, Model, keeping
+from absel_verify.model.spec.builder import with_criterion
+from absel_verify.model.spec.located import blaming
 from absel_verify.model.validation import refuse_cycles
 from absel_verify.simulation.sampler import Sampler
 
@@ -90,7 +89,7 @@ class _Assembly:
             if (values := problem.values_of(fluent))
         }
         self.grounder = Grounder(problem, self.values)
-        self.notes: list[str] = []
+        self.note = problem.rounding.note
         self.preconditions: list[Expr] = []
         domain = problem.domain
         self.assumptions = self._constraints([*domain.preconds, *domain.constraints])
@@ -140,20 +139,24 @@ class _Assembly:
             locals=local_rules,
             reward=(acting(reward),),
             available=available,
-            discount=self._discount(),
-            horizon=self._horizon(),
             families=self._families(),
             abstractions={OBSERVED: keeping(self.sensors, OBSERVED)} if self.sensors else {},
         )
         refuse_cycles(model)
+        horizon = getattr(self.instance, "horizon", None)
+        criterion = {
+            "discount": problem.exact(getattr(self.instance, "discount", 1)),
+            "horizon": horizon if type(horizon) is int else None,
+        }
+        model = with_criterion(model, criterion, problem.place(self.instance))
         model = self._ending(model, endings)
-        return replace(model, notes=(*self.notes, *problem.rounding.notes))
+        return model.with_notes(problem.rounding.notes)
 
     def _ending(self, model: Model, endings: Sequence[Expr]) -> Model:
         """`model` with its terminal condition, which a broken invariant meets as well."""
         place = replace(self.problem.place([*self.problem.endings, None][0]), part="termination")
         if self._at_start(gathered(ops.ANY, endings)) is TRUE:
-            self.notes.append("The first state is terminal, so nothing happens or is earned.")
+            self.note("The first state is terminal, so nothing happens or is earned.")
             idle = {
                 name: replace(part, next=part.next.rewritten(now(name)))
                 for name, part in model.components.items()
@@ -163,9 +166,9 @@ class _Assembly:
                 model, components=idle, reward=(), available=over, terminal=over, episodic=True
             )
         if breakable := _not_shown_to_hold(self.invariants, model):
-            self.notes.append("A step that breaks a state-invariant ends the episode.")
+            self.note("A step that breaks a state-invariant ends the episode.")
         if _not_shown_to_hold(self.assumptions, model):
-            self.notes.append("Constraints that read no action are taken to hold in every state.")
+            self.note("Constraints that read no action are taken to hold in every state.")
         ends = gathered(ops.ANY, [*endings, *map(negation, breakable)])
         ends = substitute(ends, {var: next_value(var.name) for var in ends.reads})
         return replace(model, terminal=Rule(ends, place, numeric=True), episodic=ends is not FALSE)
@@ -174,7 +177,7 @@ class _Assembly:
         start = {var: Const(self.starts[var.name]) for var in condition.reads}
         return substitute(condition, start)
 
-    def _condition(self, tree: Any, section: str, kinds_read: Sequence[str]) -> Expr:
+    def _condition(self, tree: Tree, section: str, kinds_read: Sequence[str]) -> Expr:
         expr, rules = self.grounder.section(tree, section), self.grounder.locals
         while named := {v: rules[v.name].expr for v in expr.reads if v.kind == Kind.LOCAL}:
             expr = substitute(expr, named)
@@ -186,7 +189,7 @@ class _Assembly:
                 raise self.problem.error(tree, cause, "It can read the current state.")
         return expr
 
-    def _constraints(self, trees: Sequence[Any]) -> list[Expr]:
+    def _constraints(self, trees: Sequence[Tree]) -> list[Expr]:
         """The parts that read only the state. Those that read an action are preconditions."""
         on_states = []
         for tree in trees:
@@ -232,10 +235,8 @@ class _Assembly:
             return {"noop": JointAction({}, TRUE)}
         limit = getattr(self.instance, "max_nondef_actions", "pos-inf")
         concurrency = math.inf if limit == "pos-inf" else int(limit)
-        try:
+        with blaming(self.problem.place(self.instance)):
             found = joint_actions(choices, self.preconditions, concurrency, self._bounds())
-        except InputError as error:
-            raise error.at(self.problem.place(self.instance)) from None
         if not found:
             cause = "no action meets the preconditions and max-nondef-actions"
             raise self.problem.error(self.instance, cause, "Relax one of them.")
@@ -285,21 +286,6 @@ class _Assembly:
             if objects:
                 families[fluent.name].append(name)
         return {name: tuple(members) for name, members in families.items()}
-
-    def _discount(self) -> Value:
-        discount = self.problem.exact(getattr(self.instance, "discount", 1))
-        if discount > 1:
-            raise self.problem.error(self.instance, "the discount is over 1", "Give 0.0 to 1.0.")
-        return discount
-
-    def _horizon(self) -> int | None:
-        horizon = getattr(self.instance, "horizon", None)
-        if type(horizon) is not int:
-            return None
-        if not 0 < horizon <= MAX_HORIZON:
-            fix = f"Give 1 to {MAX_HORIZON:,}, or pos-inf."
-            raise self.problem.error(self.instance, f"the horizon {horizon} is out of range", fix)
-        return horizon
 
 
 def _not_shown_to_hold(conditions: Sequence[Expr], model: Model) -> list[Expr]:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from fractions import Fraction
 
 from absel_verify.model.expressions import operators as ops
-from absel_verify.model.expressions.numbers import is_number
 from absel_verify.model.expressions.tree import FALSE, TRUE, Const, Expr, make
 
 _MINUS_ONE, _HALF, _TWO = Const(-1), Const(Fraction(1, 2)), Const(2)
@@ -36,12 +35,6 @@ def negative(a: Expr) -> Expr:
 
 def negation(a: Expr) -> Expr:
     return make(ops.NOT, a)
-
-
-def conditional(condition: Expr, then: Expr, otherwise: Expr) -> Expr:
-    if isinstance(condition, Const) and is_number(condition.value):
-        return then if condition.value else otherwise
-    return make(ops.IF, condition, then, otherwise)
 
 
 def _floor(a: Expr) -> Expr:

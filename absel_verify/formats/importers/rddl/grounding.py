@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from absel_verify.core.budget import checkpoint
-from absel_verify.core.errors import InputError, near_name
+from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.formats.importers.rddl import functions
-from absel_verify.formats.importers.rddl.functions import conditional, gathered, negation, negative
+from absel_verify.formats.importers.rddl.functions import gathered, negation, negative
+from absel_verify.formats.importers.rddl.parsing import Fluent, Parts, Tree
 from absel_verify.formats.importers.rddl.problem import (
     INTERMEDIATE,
     NON_FLUENT,
@@ -38,6 +37,7 @@ from absel_verify.model.expressions.tree import (
     table,
 )
 from absel_verify.model.expressions.value_sets import Ranges
+from absel_verify.model.spec.located import blaming
 
 Bindings = Mapping[str, str]
 
@@ -62,26 +62,26 @@ class Grounder:
         self.problem, self.values = problem, values
         self.locals: dict[str, Rule] = {}
         self.ranges = Ranges(self._values_of)
-        self._known: dict[tuple[Any, ...], Expr] = {}
+        self._known: dict[tuple[object, ...], Expr] = {}
         self._free: dict[int, tuple[str, ...]] = {}
         self._open: list[str] = []
         self._terms_left = 2 * MAX_EXPANDED_TERMS
 
-    def rule(self, fluent: Any, objects: Objects) -> Rule:
+    def rule(self, fluent: Fluent, objects: Objects) -> Rule:
         """The cpf of one ground fluent."""
         if (cpf := self.problem.cpfs.get(fluent.name)) is None:
             raise self.problem.error(fluent, f"'{fluent.name}' has no cpf", "Add one under cpfs.")
         place = self.problem.place_of_rule(fluent, objects)
-        with _within(place.part):
+        with blaming(Place(part=place.part)):
             expr = self.expr(cpf.expr, dict(zip(cpf.pvar[1][1] or (), objects, strict=True)))
         values = self.problem.values_of(fluent)
         return Rule(expr, place, frozenset(values) if values else None, numeric=True)
 
-    def section(self, tree: Any, name: str) -> Expr:
-        with _within(name):
+    def section(self, tree: Tree, name: str) -> Expr:
+        with blaming(Place(part=name)):
             return self.expr(tree, {})
 
-    def expr(self, tree: Any, bound: Bindings) -> Expr:
+    def expr(self, tree: Tree, bound: Bindings) -> Expr:
         if isinstance(tree, str):
             return self._named(tree, (), bound)
         key = (id(tree), *map(bound.get, self._free_variables(tree)))
@@ -96,7 +96,7 @@ class Grounder:
                 self._known[key] = found
         return found
 
-    def _free_variables(self, tree: Any) -> tuple[str, ...]:
+    def _free_variables(self, tree: Tree) -> tuple[str, ...]:
         if id(tree) not in self._free:
             names, pending = set(), [tree[1]]
             while pending:
@@ -110,7 +110,7 @@ class Grounder:
             self._free[id(tree)] = tuple(sorted(name for name in names if name.startswith("?")))
         return self._free[id(tree)]
 
-    def _ground(self, tree: Any, kind: str, args: Any, bound: Bindings) -> Expr:
+    def _ground(self, tree: Tree, kind: str, args: Parts, bound: Bindings) -> Expr:
         if kind in ("number", "boolean"):
             return Const(self.problem.exact(args))
         if kind == "pvar_expr":
@@ -147,7 +147,7 @@ class Grounder:
                 raise InputError(f"${args[0]} calls Python", "Write the rule in RDDL.")
         raise InputError(f"'{kind}' is not supported", near_name(kind, _AGGREGATES))
 
-    def _chain(self, tree: Any, op: ops.Operator, bound: Bindings) -> Expr:
+    def _chain(self, tree: Tree, op: ops.Operator, bound: Bindings) -> Expr:
         """`a + b - c + ...` as one operator, however long it is."""
         if len(tree[1]) == 1:
             only = self.expr(tree[1][0], bound)
@@ -159,7 +159,7 @@ class Grounder:
         parts = ((minus, self.expr(term, bound)) for minus, term in [(False, tree), *terms[::-1]])
         return gathered(op, (negative(part) if minus else part for minus, part in parts))
 
-    def _if(self, tree: Any, bound: Bindings) -> Expr:
+    def _if(self, tree: Tree, bound: Bindings) -> Expr:
         branches = []
         while tree[0] == "if":
             condition = self.expr(tree[1][0], bound)
@@ -168,10 +168,10 @@ class Grounder:
             tree = tree[1][1 if condition is TRUE else 2]
         result = self.expr(tree, bound)
         for condition, then in reversed(branches):
-            result = conditional(condition, then, result)
+            result = make(ops.IF, condition, then, result)
         return result
 
-    def _switch(self, subject: Expr, cases: Sequence[Any], bound: Bindings) -> Expr:
+    def _switch(self, subject: Expr, cases: Parts, bound: Bindings) -> Expr:
         rows = []
         for kind, case in sorted(cases, key=lambda case: case[0] == "default"):
             if kind == "default":
@@ -184,7 +184,7 @@ class Grounder:
             raise InputError("switch lists a case twice", "Remove one.")
         return table([subject], rows)
 
-    def _cases(self, variables: Sequence[Any], bound: Bindings) -> Iterator[Bindings]:
+    def _cases(self, variables: Parts, bound: Bindings) -> Iterator[Bindings]:
         names = [name for _, (name, _) in variables]
         axes = [self.problem.objects_of(kind) for _, (_, kind) in variables]
         self._terms_left -= math.prod(map(len, axes))
@@ -195,13 +195,13 @@ class Grounder:
             checkpoint()
             yield {**bound, **dict(zip(names, objects, strict=True))}
 
-    def _by_object(self, args: Sequence[Any], body: Any, bound: Bindings) -> dict[str, Expr]:
+    def _by_object(self, args: Parts, body: Tree, bound: Bindings) -> dict[str, Expr]:
         if len(args) != 2:
             raise InputError("this takes one variable", "Write {?x : type}.")
         name = args[0][1][0]
         return {case[name]: self.expr(body, case) for case in self._cases(args[:1], bound)}
 
-    def _best(self, kind: str, args: Sequence[Any], bound: Bindings) -> Expr:
+    def _best(self, kind: str, args: Parts, bound: Bindings) -> Expr:
         """Of several that are best, the first."""
         scores = {k: self._once(e) for k, e in self._by_object(args, args[-1], bound).items()}
         best = make(ops.MAX if kind == "argmax" else ops.MIN, *scores.values())
@@ -211,7 +211,7 @@ class Grounder:
             result = make(ops.IF, make(ops.EQUAL, scores[name], best), Const(name), result)
         return result
 
-    def _named(self, name: str, args: Sequence[Any], bound: Bindings) -> Expr:
+    def _named(self, name: str, args: Parts, bound: Bindings) -> Expr:
         if name.startswith("?"):
             if name not in bound:
                 raise InputError(f"{name} is not bound here", near_name(name, bound))
@@ -228,7 +228,7 @@ class Grounder:
             raise InputError(f"{name} has no meaning", "Only a state-fluent has a next value.")
         return self._applied(fluent, name.endswith("'"), [self.expr(arg, bound) for arg in args])
 
-    def _applied(self, fluent: Any, primed: bool, args: list[Expr]) -> Expr:
+    def _applied(self, fluent: Fluent, primed: bool, args: list[Expr]) -> Expr:
         """A fluent's value. An argument that depends on the state is taken case by case."""
         for k, (arg, kind) in enumerate(zip(args, fluent.param_types or (), strict=False)):
             if not isinstance(arg, Const):
@@ -249,7 +249,7 @@ class Grounder:
             name,
         )
 
-    def _intermediate(self, fluent: Any, objects: Objects, name: str) -> Expr:
+    def _intermediate(self, fluent: Fluent, objects: Objects, name: str) -> Expr:
         if name not in self.locals:
             if name in self._open:
                 cycle = " → ".join([*self._open[self._open.index(name) :], name])
@@ -268,7 +268,7 @@ class Grounder:
         self.locals[name] = Rule(expr)
         return local(name)
 
-    def _values_of(self, var: Var) -> Any:
+    def _values_of(self, var: Var) -> Iterable[Value] | None:
         if var.kind == Kind.LOCAL:
             return self.ranges.of(self.locals[var.name].expr).values
         return self.values.get(var.name)
@@ -304,7 +304,7 @@ class Grounder:
                 rows.append((point, Const(self.problem.rounding.exact(function(*point)))))
         return table(args, rows)
 
-    def _draw(self, name: str, args: Sequence[Any], bound: Bindings) -> Expr:
+    def _draw(self, name: str, args: Parts, bound: Bindings) -> Expr:
         if name in ("Discrete(p)", "UnnormDiscrete(p)"):
             return self._discrete(name, self._by_object(args, args[-1][0], bound))
         if name in ("Discrete", "UnnormDiscrete"):
@@ -319,13 +319,13 @@ class Grounder:
         most = math.floor(min(counts[-1], _MAX_CASES + 1))
         if most > _MAX_CASES:
             raise InputError(f"Binomial has over {_MAX_CASES:,} trials", "Use fewer.")
-        trials = (conditional(make(ops.LESS, Const(k), count), trial, FALSE) for k in range(most))
+        trials = (make(ops.IF, make(ops.LESS, Const(k), count), trial, FALSE) for k in range(most))
         total = make(ops.ADD, *trials)
         # A negative count is a fault where it is reached, as a negative probability is.
         negative_count = make(ops.LESS, count, FALSE) if counts[0] < 0 else FALSE
-        return conditional(negative_count, make(ops.BERNOULLI, count), total)
+        return make(ops.IF, negative_count, make(ops.BERNOULLI, count), total)
 
-    def _listed(self, kind: str, cases: Sequence[Any], bound: Bindings) -> dict[str, Expr]:
+    def _listed(self, kind: str, cases: Parts, bound: Bindings) -> dict[str, Expr]:
         self.problem.objects_of(kind)
         trees = {self.problem.literal(label, kind): tree for _, (label, tree) in cases}
         if len(trees) < len(cases):
@@ -349,13 +349,3 @@ class Grounder:
         if isinstance(listed, Const):
             listed = Const(tuple(self.problem.rounding.row(listed.value)))
         return make(ops.CATEGORICAL, Const(tuple(weights)), listed)
-
-
-@contextlib.contextmanager
-def _within(part: str | None) -> Iterator[None]:
-    """Name the fluent or section in errors that do not name one yet."""
-    try:
-        yield
-    except InputError as error:
-        place = replace(error.place, part=error.place.part or part)
-        raise InputError(error.cause, error.fix, place) from None

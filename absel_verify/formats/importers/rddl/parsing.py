@@ -7,12 +7,16 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import NOWHERE, InputError, Place
 from absel_verify.core.files import PathLike, read_text
 from absel_verify.model.expressions.limits import MAX_FILE_BYTES
+
+if TYPE_CHECKING:
+    from ply.lex import LexToken
+    from ply.yacc import YaccProduction
 
 _BLOCKS = ("domain_block", "nonfluent_block", "instance_block")
 _PLACED = (*_BLOCKS, "expr", "cpf_def", "pvar_def", "pvar_inst_def", "type_def", "objects_def")
@@ -20,15 +24,51 @@ _SECTION_LISTS = ("domain_list", "instance_list", "nonfluent_list")
 _one_at_a_time = threading.Lock()
 
 
+Parts = Sequence[Any]  # nested tuples of names and trees, whose shape each kind of node sets
+
+
+class Tree(Protocol):
+    """An expression: its kind at 0, and its parts at 1."""
+
+    def __getitem__(self, position: int) -> Any: ...
+
+
+class Fluent(Protocol):
+    name: str
+    fluent_type: str
+    range: str
+    param_types: tuple[str, ...] | None
+    default: str | float | None
+
+
+class Cpf(Protocol):
+    pvar: Parts
+    expr: Tree
+
+
+class Block(Protocol):
+    """A domain, an instance or its non-fluents. The sections are those of a domain."""
+
+    name: str
+    types: Parts
+    pvariables: list[Fluent]
+    cpfs: tuple[str, list[Cpf]]
+    reward: Tree
+    preconds: list[Tree]
+    constraints: list[Tree]
+    invariants: list[Tree]
+    terminals: list[Tree]
+
+
 @dataclass
 class Parsed:
     """The blocks of some files by kind (`domain`, `non_fluents`, `instance`), as parse trees."""
 
     files: list[str]
-    blocks: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
-    _places: dict[int, tuple[Any, Place]] = field(default_factory=dict)
+    blocks: dict[str, list[Block]] = field(default_factory=lambda: defaultdict(list))
+    _places: dict[int, tuple[object, Place]] = field(default_factory=dict)
 
-    def place(self, part: Any) -> Place:
+    def place(self, part: object) -> Place:
         return self._places.get(id(part), (part, NOWHERE))[1]
 
     def note(self, production: str, part: Any, place: Place) -> None:
@@ -87,8 +127,10 @@ class _Grammar:
     def _here(self) -> Place:
         return Place(self._file, self._lexer.lineno)
 
-    def _placing(self, name: str, reduce: Callable[[Any], None]) -> Callable[[Any], None]:
-        def placed(symbols: Any) -> None:
+    def _placing(
+        self, name: str, reduce: Callable[[YaccProduction], None]
+    ) -> Callable[[YaccProduction], None]:
+        def placed(symbols: YaccProduction) -> None:
             checkpoint()
             place = Place(self._file, symbols.lineno(1))
             try:
@@ -99,7 +141,7 @@ class _Grammar:
 
         return placed
 
-    def _add_section(self, symbols: Any) -> None:
+    def _add_section(self, symbols: YaccProduction) -> None:
         """Of two sections of one kind pyRDDLGym keeps the last. Here both count."""
         symbols[0] = sections = symbols[1]
         name, section = symbols[2]
@@ -113,7 +155,7 @@ class _Grammar:
             cause = f"{name.replace('_', '-')} is given twice"
             raise InputError(cause, "Remove one.", Place(self._file, symbols.lineno(2)))
 
-    def _stray(self, token: Any) -> NoReturn:
+    def _stray(self, token: LexToken) -> NoReturn:
         character = token.value[0]
         if character in "\0\ufffd":
             raise InputError("the file is not UTF-8 text", "Save it as UTF-8.", self._here())
@@ -121,7 +163,7 @@ class _Grammar:
         cause = f"the character {character!r} is not RDDL"
         raise InputError(cause, fixes.get(character, "Remove or retype it."), self._here())
 
-    def _unexpected(self, token: Any) -> NoReturn:
+    def _unexpected(self, token: LexToken) -> NoReturn:
         if token is None:
             raise InputError("the file ends too early", "Close its brackets.", self._here())
         expected = self._parser.action[self._parser.state]

@@ -6,12 +6,12 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from absel_verify.core.errors import InputError, Place, near_name
-from absel_verify.formats.importers.rddl.parsing import Parsed
+from absel_verify.formats.importers.rddl.parsing import Block, Cpf, Fluent, Parsed, Parts
 from absel_verify.model.expressions.limits import MAX_COMPONENTS
 from absel_verify.model.expressions.numbers import Rounding, Value, from_decimal, is_number, show
+from absel_verify.model.spec.located import blaming
 
 Objects = tuple[str, ...]
 
@@ -36,10 +36,10 @@ class RddlProblem:
         self.types = self._types(blocks)
         self._members = {name: frozenset(objects) for name, objects in self.types.items()}
         self.objects = frozenset().union(*self.types.values())
-        self.fluents: dict[str, Any] = {}
+        self.fluents: dict[str, Fluent] = {}
         for fluent in self.domain.pvariables:
             self._declare(fluent)
-        self.cpfs: dict[str, Any] = {}
+        self.cpfs: dict[str, Cpf] = {}
         for cpf in self.domain.cpfs[1]:
             self._define(cpf)
         self._given: dict[tuple[str, Objects], Value] = {}
@@ -49,10 +49,10 @@ class RddlProblem:
         horizon = getattr(self.instance, "horizon", None)
         self.endings = [*self.domain.terminals, *[horizon] * hasattr(horizon, "etype")]
 
-    def error(self, part: Any, cause: str, fix: str = "") -> InputError:
+    def error(self, part: object, cause: str, fix: str = "") -> InputError:
         return InputError(cause, fix, self.place(part))
 
-    def of_kind(self, *kinds: str) -> Iterator[tuple[Any, Objects]]:
+    def of_kind(self, *kinds: str) -> Iterator[tuple[Fluent, Objects]]:
         """Each ground fluent of these kinds."""
         for fluent in self.fluents.values():
             if fluent.fluent_type in kinds:
@@ -72,14 +72,14 @@ class RddlProblem:
         spellings = {text, text.removeprefix("@"), f"@{text}"}
         return frozenset(name for name, members in self._members.items() if members & spellings)
 
-    def values_of(self, fluent: Any) -> tuple[Value, ...] | None:
+    def values_of(self, fluent: Fluent) -> tuple[Value, ...] | None:
         """None for a number, whose values its type does not tell."""
         return (0, 1) if fluent.range == "bool" else self.types.get(fluent.range)
 
-    def place_of_rule(self, fluent: Any, objects: Objects) -> Place:
+    def place_of_rule(self, fluent: Fluent, objects: Objects) -> Place:
         return replace(self.place(self.cpfs[fluent.name]), part=ground_name(fluent.name, objects))
 
-    def initial(self, fluent: Any, objects: Objects) -> Value:
+    def initial(self, fluent: Fluent, objects: Objects) -> Value:
         """The value that the instance gives, or else the default."""
         if (found := self._given.get((fluent.name, objects))) is not None:
             return found
@@ -105,15 +105,15 @@ class RddlProblem:
         cause = f"'{text}' is not of type {kind}" if kind else f"unknown value '{text}'"
         raise InputError(cause, near_name(text, sorted(known)))
 
-    def arguments(self, fluent: Any, given: Sequence[Any]) -> Objects:
+    def arguments(self, fluent: Fluent, given: Sequence[object]) -> Objects:
         kinds = fluent.param_types or ()
         if len(kinds) != len(given):
             cause = f"'{fluent.name}' takes {len(kinds)} arguments, not {len(given)}"
             raise InputError(cause, f"It is declared as {ground_name(fluent.name, kinds)}.")
         return tuple(map(self.literal, map(str, given), kinds))
 
-    def _non_fluents(self, parsed: Parsed) -> list[Any]:
-        blocks: dict[str, Any] = {}
+    def _non_fluents(self, parsed: Parsed) -> list[Block]:
+        blocks: dict[str, Block] = {}
         for block in parsed.blocks["non_fluents"]:
             other = blocks.get(block.name)
             if other and self.place(other).file == self.place(block).file:
@@ -127,7 +127,7 @@ class RddlProblem:
         fix = near_name(name, blocks) or "Put it in the instance file."
         raise self.error(self.instance, f"there is no non-fluents block '{name}'", fix)
 
-    def _types(self, blocks: Sequence[Any]) -> dict[str, Objects]:
+    def _types(self, blocks: Sequence[Block]) -> dict[str, Objects]:
         types: dict[str, Objects] = {}
         for declared in self.domain.types:
             name, kind = declared
@@ -150,7 +150,7 @@ class RddlProblem:
                 raise self.error(declared, cause, "List them in the instance.")
         return types
 
-    def _declare(self, fluent: Any) -> None:
+    def _declare(self, fluent: Fluent) -> None:
         name = fluent.name
         if self.fluents.setdefault(name, fluent) is not fluent:
             raise self.error(fluent, f"'{name}' is declared twice", "Rename one of them.")
@@ -162,7 +162,7 @@ class RddlProblem:
             if kind not in self.types:
                 raise self.error(fluent, f"unknown type '{kind}'", near_name(kind, self.types))
 
-    def _define(self, cpf: Any) -> None:
+    def _define(self, cpf: Cpf) -> None:
         head, parameters = cpf.pvar[1]
         fluent = self._fluent(head.removesuffix("'"), cpf)
         if fluent.fluent_type not in ((STATE,) if head.endswith("'") else _UNPRIMED):
@@ -175,34 +175,30 @@ class RddlProblem:
         if self.cpfs.setdefault(fluent.name, cpf) is not cpf:
             raise self.error(cpf, f"{head} has two cpfs", "Remove one.")
 
-    def _fluent(self, name: str, where: Any) -> Any:
+    def _fluent(self, name: str, where: object) -> Fluent:
         if name not in self.fluents:
             raise self.error(where, f"unknown fluent '{name}'", near_name(name, self.fluents))
         return self.fluents[name]
 
-    def _assign(self, assignments: Sequence[Any], kind: str) -> None:
+    def _assign(self, assignments: Parts, kind: str) -> None:
         for assignment in assignments:
             (name, given), value = assignment
             fluent = self._fluent(name, assignment)
             if fluent.fluent_type != kind:
                 cause = f"'{name}' is not a {kind}"
                 raise self.error(assignment, cause, f"It is declared as a {fluent.fluent_type}.")
-            try:
+            with blaming(self.place(assignment)):
                 key = name, self.arguments(fluent, given or ())
-            except InputError as error:
-                raise error.at(self.place(assignment)) from None
             value = self._typed(fluent, value, assignment)
             if self._given.setdefault(key, value) != value:
                 cause = f"{ground_name(*key)} is set twice, to different values"
                 raise self.error(assignment, cause, "Remove one of them.")
 
-    def _typed(self, fluent: Any, given: Any, where: Any) -> Value:
-        try:
+    def _typed(self, fluent: Fluent, given: str | float, where: object) -> Value:
+        with blaming(self.place(where)):
             if fluent.range not in _NUMERIC:
                 return self.literal(str(given), fluent.range)
             value = given if isinstance(given, str) else self.exact(given)
-        except InputError as error:
-            raise error.at(self.place(where)) from None
         fits = {"bool": value in (0, 1), "int": type(value) is int, "real": is_number(value)}
         if not fits[fluent.range]:
             cause = f"'{fluent.name}' cannot be {show(given)}"
@@ -210,7 +206,7 @@ class RddlProblem:
         return value
 
 
-def _only(parsed: Parsed, kind: str, file: str, fix: str) -> Any:
+def _only(parsed: Parsed, kind: str, file: str, fix: str) -> Block:
     blocks = parsed.blocks[kind]
     if not blocks:
         raise InputError(f"there is no {kind} block", fix, Place(file))

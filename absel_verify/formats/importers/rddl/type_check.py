@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Any
 
 from absel_verify.core.errors import InputError
+from absel_verify.formats.importers.rddl.parsing import Parts, Tree
 from absel_verify.formats.importers.rddl.problem import RddlProblem
 
 
@@ -59,7 +59,7 @@ class _TypeChecker:
     def __init__(self, problem: RddlProblem) -> None:
         self.problem = problem
 
-    def require(self, tree: Any, variables: Variables, wanted: Type, what: str) -> Type:
+    def require(self, tree: Tree, variables: Variables, wanted: Type, what: str) -> Type:
         found = self.of(tree, variables)
         if found is None or wanted is None:
             return found
@@ -74,7 +74,7 @@ class _TypeChecker:
         needed = "a number" if wanted is Numeric.REAL else f"of type {_shown(wanted)}"
         raise self.problem.error(tree, f"{what} is of type {_shown(found)}, not {needed}", fix)
 
-    def of(self, tree: Any, variables: Variables) -> Type:
+    def of(self, tree: Tree, variables: Variables) -> Type:
         if isinstance(tree, str):
             return self._named(tree, (), variables)
         try:
@@ -82,12 +82,12 @@ class _TypeChecker:
         except InputError as error:
             raise error.at(self.problem.place(tree)) from None
 
-    def _numbers(self, trees: Sequence[Any], variables: Variables, what: str) -> Type:
+    def _numbers(self, trees: Sequence[Tree], variables: Variables, what: str) -> Type:
         found = [self.require(tree, variables, Numeric.REAL, what) for tree in trees]
         known = [kind for kind in found if isinstance(kind, Numeric)]
         return max([Numeric.INT, *known]) if len(known) == len(found) else None
 
-    def _of(self, tree: Any, kind: str, args: Any, variables: Variables) -> Type:
+    def _of(self, tree: Tree, kind: str, args: Parts, variables: Variables) -> Type:
         operand = f"an operand of {kind}"
         if kind in ("number", "boolean"):
             return {bool: Numeric.BOOL, int: Numeric.INT}.get(type(args), Numeric.REAL)
@@ -124,7 +124,7 @@ class _TypeChecker:
                 return self._draw(args[0], args[1], variables)
         return None
 
-    def _named(self, name: str, args: Sequence[Any], variables: Variables) -> Type:
+    def _named(self, name: str, args: Parts, variables: Variables) -> Type:
         problem = self.problem
         if name.startswith("?"):
             return frozenset({variables[name]}) if variables.get(name) in problem.types else None
@@ -135,7 +135,7 @@ class _TypeChecker:
                 self.require(arg, variables, _declared(kind), f"an argument of {fluent.name}")
         return _declared(fluent.range)
 
-    def _common(self, trees: Sequence[Any], variables: Variables, what: str) -> Type:
+    def _common(self, trees: Sequence[Tree], variables: Variables, what: str) -> Type:
         found = [self.of(tree, variables) for tree in trees]
         numbers = [kind for kind in found if isinstance(kind, Numeric)]
         objects = [kind for kind in found if isinstance(kind, frozenset)]
@@ -149,7 +149,7 @@ class _TypeChecker:
         fix = "Give them one type; enumerated values begin with @."
         raise InputError(f"{what} are of the types {kinds}", fix)
 
-    def _if(self, tree: Any, variables: Variables) -> Type:
+    def _if(self, tree: Tree, variables: Variables) -> Type:
         branches = []
         while tree[0] == "if":
             condition, then, tree = tree[1]
@@ -157,13 +157,13 @@ class _TypeChecker:
             branches.append(then)
         return self._common([*branches, tree], variables, "the branches of if")
 
-    def _switch(self, subject: Any, cases: Sequence[Any], variables: Variables) -> Type:
+    def _switch(self, subject: Tree, cases: Parts, variables: Variables) -> Type:
         labels = [case[0] for kind, case in cases if kind == "case"]
         self._common([subject, *labels], variables, "the subject and the cases of switch")
         branches = [case[1] if kind == "case" else case for kind, case in cases]
         return self._common(branches, variables, "the branches of switch")
 
-    def _function(self, name: str, args: Sequence[Any], variables: Variables) -> Type:
+    def _function(self, name: str, args: Parts, variables: Variables) -> Type:
         what = f"an argument of {name}"
         if name in ("div", "mod"):
             for arg in args:
@@ -174,7 +174,7 @@ class _TypeChecker:
             return Numeric.INT
         return found if name in _CLOSED_FUNCTIONS else Numeric.REAL
 
-    def _draw(self, name: str, args: Sequence[Any], variables: Variables) -> Type:
+    def _draw(self, name: str, args: Parts, variables: Variables) -> Type:
         what = f"an argument of {name.removesuffix('(p)')}"
         if name in ("KronDelta", "DiracDelta"):
             return self.of(args[0], variables)
@@ -195,11 +195,11 @@ class _TypeChecker:
         return None
 
 
-def _within(args: Sequence[Any], variables: Variables) -> Variables:
+def _within(args: Parts, variables: Variables) -> Variables:
     return {**variables, **dict(declaration for _, declaration in args[:-1])}
 
 
-def _operands(tree: Any, kinds: Sequence[str]) -> list[Any]:
+def _operands(tree: Tree, kinds: Sequence[str]) -> list[Tree]:
     """The leaves of a chain of such operators, which may be too long to recurse through."""
     leaves, pending = [], [tree]
     while pending:

@@ -4,24 +4,20 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike
-from absel_verify.formats.importers.settings import CRITERION_KEYS, OBSERVED, with_criterion
 from absel_verify.formats.importers.spudd.diagrams import (
     Combination,
     Diagram,
-    Diagrams,
     Variable,
     operands_of,
     tested_in,
 )
-from absel_verify.formats.importers.spudd.parsing import Placed, SpuddFile, SpuddParser, tokens_of
-from absel_verify.formats.importers.spudd.rules import Translator
-from absel_verify.formats.importers.tables import RoundedRows, among, drawn, lookup
+from absel_verify.formats.importers.spudd.parsing import Placed, SpuddParser
+from absel_verify.formats.importers.tables import among, drawn, lookup
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Number, Value
 from absel_verify.model.expressions.rule import Rule
@@ -35,19 +31,18 @@ from absel_verify.model.expressions.tree import (
     next_value,
     substitute,
 )
-from absel_verify.model.factored_mdp import HIDDEN, Component, Model, keeping
+from absel_verify.model.factored_mdp import HIDDEN, OBSERVED, Component, Model, component, keeping
+from absel_verify.model.spec.builder import CRITERION_KEYS, with_criterion
+from absel_verify.model.spec.located import blaming
 from absel_verify.model.validation import refuse_cycles
-
-__all__ = ["read_spudd"]
 
 
 def read_spudd(path: PathLike, constants: Mapping[str, object]) -> Model:
     """The model of a file. `constants` may set its `discount` and `horizon`."""
-    tokens, diagrams = tokens_of(path), Diagrams()
-    place = Place(tokens.file)
+    parser, place = SpuddParser(path), Place(str(path))
     try:
-        file = SpuddParser(tokens, diagrams).parse()
-        assembly = _SpuddAssembly(file, diagrams, place)
+        file = parser.parse()
+        assembly = _SpuddAssembly(parser, place)
         components, reward = assembly.components(), assembly.reward()
     except RecursionError:
         cause = "a diagram depends on too many variables"
@@ -56,12 +51,12 @@ def read_spudd(path: PathLike, constants: Mapping[str, object]) -> Model:
         raise InputError("the discount is missing", "Add a line such as 'discount 0.9'.", place)
     seen = file.observations
     model = Model(
-        name=tokens.name,
+        name=parser.tokens.name,
         actions=tuple(file.actions),
         components=components,
         reward=reward,
         abstractions={OBSERVED: keeping(seen, OBSERVED)} if seen else {},
-        notes=(*assembly.notes, *assembly.rounded.notes, *tokens.rounding.notes),
+        notes=parser.tokens.rounding.notes,
     )
     refuse_cycles(model)
     for key in sorted(file.settings.keys() & CRITERION_KEYS):
@@ -70,28 +65,18 @@ def read_spudd(path: PathLike, constants: Mapping[str, object]) -> Model:
     return with_criterion(model, constants, place)
 
 
-@contextmanager
-def _within(place: Place, part: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise error.at(replace(place, part=part)) from None
-
-
 class _SpuddAssembly:
-    def __init__(self, file: SpuddFile, diagrams: Diagrams, place: Place) -> None:
-        self.file, self.diagrams, self.place = file, diagrams, place
-        self.translator, self.rounded = Translator(diagrams), RoundedRows()
-        self.notes: dict[str, None] = {}
+    def __init__(self, parser: SpuddParser, place: Place) -> None:
+        self.file, self.diagrams, self.tokens = parser.file, parser.diagrams, parser.tokens
+        self.place, self.note = place, parser.tokens.rounding.note
         self._draws: dict[tuple[Diagram, Variable], Expr] = {}
 
     def components(self) -> dict[str, Component]:
         starts, found = self._starts(), {}
         for name, own in self.file.entered.items():
             values = (*own.values, *[HIDDEN] * (name not in self.file.current))
-            place, allowed = replace(self.place, part=name), frozenset(values)
-            start = Rule(starts.get(name, Const(HIDDEN)), place, allowed)
-            found[name] = Component(name, values, start, Rule(self._next(name), place, allowed))
+            start, place = starts.get(name, Const(HIDDEN)), replace(self.place, part=name)
+            found[name] = component(name, values, start, self._next(name), place)
         return found
 
     def _next(self, name: str) -> Expr:
@@ -101,12 +86,12 @@ class _SpuddAssembly:
             if name not in action.rules:
                 fix = "Add it under observe." if is_observed else f"Add '{name} (SAME{name})'."
                 raise InputError(f"action {label} has no diagram for '{name}'", fix, action.place)
-            with _within(action.rules[name].place, f"{name} under {label}"):
+            with blaming(replace(action.rules[name].place, part=f"{name} under {label}")):
                 diagram = self.diagrams.worked_out(action.rules[name].diagram)
                 rule = self._draw(diagram, self.file.entered[name])
             is_old = any(variable.var is None for variable in tested_in(diagram))
             if is_observed and is_old and {var.kind for var in rule.reads} == {Kind.NOW}:
-                self.notes["Observations with no primed variable are of the state entered."] = None
+                self.note("Observations with no primed variable are of the state entered.")
                 rule = substitute(rule, {var: next_value(var.name) for var in rule.reads})
             rules[label,] = rule
         return lookup([ACTION], rules)
@@ -115,12 +100,12 @@ class _SpuddAssembly:
         def leaf(weights: Sequence[Number]) -> Expr:
             _refuse_negative(weights)
             if not (self.file.unnormalized and any(weights)):
-                self.rounded.check(weights, "the probabilities")
+                self.tokens.check_row(weights, "the probabilities")
             return drawn(dict(zip(own.values, weights, strict=True)))
 
         if (diagram, own) not in self._draws:
             weights = self.diagrams.weights(diagram, own)
-            self._draws[diagram, own] = self.translator.expression(weights, leaf)
+            self._draws[diagram, own] = self.diagrams.expression(weights, leaf)
         return self._draws[diagram, own]
 
     def _starts(self) -> dict[str, Expr]:
@@ -128,15 +113,15 @@ class _SpuddAssembly:
         starts = {name: drawn(dict.fromkeys(v.values, 1)) for name, v in file.current.items()}
         stated = {}
         for name, (diagram, place) in file.belief.items():
-            with _within(place, f"belief of {name}"):
+            with blaming(replace(place, part=f"belief of {name}")):
                 stated[name] = self._draw(self.diagrams.worked_out(diagram), file.current[name])
                 if any(var.kind != Kind.NOW for var in stated[name].reads):
                     raise InputError("it reads a primed variable", "Take off the prime.")
         if file.init:
-            with _within(file.init.place, "init"):
+            with blaming(replace(file.init.place, part="init")):
                 stated = self._conditionals(file.init)
         elif not file.belief:
-            self.notes["The file gives no init, so every state is as likely to start."] = None
+            self.note("The file gives no init, so every state is as likely to start.")
         return starts | stated
 
     def _conditionals(self, init: Placed) -> dict[str, Expr]:
@@ -157,7 +142,7 @@ class _SpuddAssembly:
                 return drawn(dict(zip(own.values, chances, strict=True)))
 
             joint = diagrams.worked_out(Combination(operator.mul, reading))
-            found[name] = self.translator.expression(diagrams.cases(joint, own), leaf)
+            found[name] = self.diagrams.expression(diagrams.cases(joint, own), leaf)
             factors = [factor for factor in factors if own not in tested_in(factor)]
             factors.append(diagrams.summed_over(joint, own))
         if not all(isinstance(factor, Number) and factor > 0 for factor in factors):
@@ -183,9 +168,9 @@ class _SpuddAssembly:
     def _terms(self, given: Placed | None, part: str, sign: int) -> list[Expr]:
         if given is None:
             return []
-        with _within(given.place, part):
+        with blaming(replace(given.place, part=part)):
             return [
-                self.translator.expression(
+                self.diagrams.expression(
                     [self.diagrams.worked_out(term)], lambda amounts: Const(sign * amounts[0])
                 )
                 for term in operands_of(given.diagram, operator.add)

@@ -1,20 +1,25 @@
-"""Decision diagrams with numbers at their leaves, and the arithmetic that SPUDD does on them."""
+"""Decision diagrams with numbers at their leaves: SPUDD's arithmetic on them, and their rules."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
+from absel_verify.formats.importers.tables import among, lookup
+from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Number, Value, tidy
-from absel_verify.model.expressions.tree import Var
+from absel_verify.model.expressions.tree import Const, Expr, Var, make
 
 MAX_NODES = 2_000_000
+_MOST_CONDITIONS = 3  # a variable with more cases gets a table
 
+Leaf = Callable[[Sequence[Number]], Expr]
 Operation = Callable[[Number, Number], Number]
 
 
@@ -57,6 +62,7 @@ class Diagrams:
 
     def __init__(self) -> None:
         self._known: dict[tuple[object, ...], Diagram] = {}
+        self._tables: dict[tuple[object, ...], Expr] = {}
         self._worked_out: dict[int, tuple[Combination, Diagram]] = {}
 
     def _remember(self, key: tuple[object, ...], diagram: Diagram) -> Diagram:
@@ -123,3 +129,39 @@ class Diagrams:
 
     def summed_over(self, diagram: Diagram, variable: Variable) -> Diagram:
         return self.worked_out(Combination(operator.add, tuple(self.cases(diagram, variable))))
+
+    def expression(self, diagrams: Sequence[Diagram], leaf: Leaf) -> Expr:
+        """Branches until each of the `diagrams` is a number, and gives those to `leaf`."""
+        known: dict[tuple[Diagram, ...], Expr] = {}
+
+        def of(parts: tuple[Diagram, ...]) -> Expr:
+            if parts not in known:
+                checkpoint()
+                top = next((part.variable for part in parts if isinstance(part, Branching)), None)
+                if top is None:
+                    known[parts] = leaf(parts)  # type: ignore[arg-type]
+                elif top.var is None:
+                    raise InputError("a leaf has several numbers", "Give one, as in (0.5).")
+                else:
+                    cases = zip(*(self.cases(part, top) for part in parts), strict=True)
+                    by_value = dict(zip(top.values, map(of, cases), strict=True))
+                    known[parts] = self.by_cases(top.var, by_value)
+            return known[parts]
+
+        return of(tuple(diagrams))
+
+    def by_cases(self, var: Var, cases: Mapping[Value, Expr]) -> Expr:
+        """Equal cases give the same object, so that a variable that changes nothing is not read."""
+        if len(set(cases.values())) > 1 and all(e is Const(v) for v, e in cases.items()):
+            return var
+        groups: dict[Expr, list[Value]] = defaultdict(list)
+        for value, expr in cases.items():
+            groups[expr].append(value)
+        if len(groups) > _MOST_CONDITIONS + 1:
+            if (key := (var, *cases.values())) not in self._tables:
+                self._tables[key] = lookup([var], {(v,): expr for v, expr in cases.items()})
+            return self._tables[key]
+        *others, result = sorted(groups, key=lambda expr: len(groups[expr]))
+        for expr in others:
+            result = make(ops.IF, among(var, groups[expr]), expr, result)
+        return result

@@ -31,6 +31,7 @@ MAX_DEPTH = 150
 MAX_OPERANDS = 100_000
 
 _TOKEN = re.compile(r"[()\[\]]|(?<=\[)[*#]|(?<=\[)\+(?![\d.])|[^\s()\[\]]+")
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/|(?P<open>/\*)", re.DOTALL)
 _NAME = re.compile(r"[^\W_][\w.-]*")
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}", re.ASCII)
 _SECTIONS = ("action", "dd", "init", "belief", "reward", "discount", "horizon", "tolerance")
@@ -66,17 +67,14 @@ class SpuddFile:
         return [name for name in self.entered if name not in self.current]
 
 
-def tokens_of(path: PathLike) -> Tokens:
-    return Tokens(path, _TOKEN, comment="//")
-
-
 def _value(word: str) -> Value:
     return int(word) if _WHOLE.fullmatch(word) else word
 
 
 class SpuddParser:
-    def __init__(self, tokens: Tokens, diagrams: Diagrams) -> None:
-        self.tokens, self.diagrams, self.file = tokens, diagrams, SpuddFile()
+    def __init__(self, path: PathLike) -> None:
+        self.tokens = Tokens(path, _TOKEN, _COMMENT)
+        self.diagrams, self.file = Diagrams(), SpuddFile()
         self._variables: dict[str, Variable] = {}  # as diagrams name them
         self._positions: dict[Variable, dict[str, int]] = {}
         self._named: dict[str, Diagram | Combination] = {}

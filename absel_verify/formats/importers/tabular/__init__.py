@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +11,14 @@ from numpy.typing import ArrayLike
 from absel_verify.core.budget import loading
 from absel_verify.core.errors import NOWHERE, InputError, Place, near_name
 from absel_verify.formats.importers.tabular import layouts
-from absel_verify.formats.importers.tabular.floats import FloatReader
 from absel_verify.formats.importers.tabular.kernel import kernel_of
+from absel_verify.model.expressions.numbers import Rounding, Value
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.flat_model import flat_model
+from absel_verify.model.spec.builder import SETTINGS
 from absel_verify.model.spec.labels import label_values
 
-__all__ = ["from_arrays"]
-
 ARRAYS = ("transitions", "rewards", "start", "terminal", "available")
-SETTINGS = ("discount", "horizon", "name", "abstractions", "selection", "reward_noise", "estimated")
 
 
 def from_arrays(
@@ -34,13 +32,14 @@ def from_arrays(
     discount: float | None = None,
     horizon: int | None = None,
     actions: Sequence[str | int] | None = None,
-    **keys: Any,
+    layout: Literal["SAS", "ASS"] | None = None,
+    **keys: object,
 ) -> Model:
     """The flat model of S states and A actions. Its one component is `state`.
 
     Args:
-        transitions: An array of shape (S, A, S), or a list of A matrices, dense or sparse.
-        rewards: An array of shape (S, A), or one laid out like `transitions`.
+        transitions: An array of shape (S, A, S) or (A, S, S), or A dense or sparse matrices.
+        rewards: An array of shape (S,) or (S, A), or one laid out like `transitions`.
         start: The probability of each first state, or one state's number. By default it is uniform.
         terminal: A mask of S. The episode ends on entering such a state.
         available: A mask of (S, A), with the actions that can be taken in each state.
@@ -48,6 +47,7 @@ def from_arrays(
         discount: The discount, which is 1 by default.
         horizon: The number of steps, if it is finite.
         actions: A name for each action. By default they count from 0.
+        layout: "SAS" or "ASS": the order of the axes. It is needed where S equals A.
         **keys: Further keys of the model file, such as `name` and `abstractions`.
 
     Returns:
@@ -62,72 +62,57 @@ def from_arrays(
         <Model lamp: 1 components, 2 actions>
     """
     for key in keys.keys() - SETTINGS:
-        fix = near_name(key, [*ARRAYS, "features", "actions", *SETTINGS])
+        fix = near_name(key, [*ARRAYS, "features", "actions", "layout", *SETTINGS])
         raise InputError(f"from_arrays has no argument '{key}'", fix)
-    notes: list[str] = []
     with loading(NOWHERE):
-        rows = layouts.stacked(transitions, "transitions", notes)
-        n_states = rows.shape[1]
-        return model_of_rows(
-            rows,
-            layouts.reward_rows(rewards, n_states, rows.shape[0] // n_states, notes),
-            start=start,
-            terminal=terminal,
-            available=available,
-            features=features,
-            actions=actions,
-            notes=notes,
-            settings={"discount": discount, "horizon": horizon, **keys},
-        )
+        rows = layouts.stacked(transitions, "transitions", layout)
+        paid = layouts.reward_rows(rewards, rows.shape[1], rows.shape[0] // rows.shape[1], layout)
+        masks = {"start": start, "terminal": terminal, "available": available}
+        settings = {"discount": discount, "horizon": horizon, **keys}
+        return model_of_rows(rows, paid, masks, features, actions, settings)
 
 
 def model_of_rows(
     transitions: layouts.Matrix,
     rewards: layouts.Matrix,
-    *,
-    start: Any = None,
-    terminal: Any = None,
-    available: Any = None,
-    features: Any = None,
-    actions: Any = None,
-    notes: Sequence[str] = (),
-    settings: Mapping[str, Any],
+    arrays: Mapping[str, ArrayLike | None],
+    features: Mapping[str, ArrayLike] | None,
+    actions: Sequence[str | int] | None,
+    settings: Mapping[str, object],
     place: Place = NOWHERE,
 ) -> Model:
-    """The same, from a row for each state and action."""
-    n_states, floats = transitions.shape[1], FloatReader()
+    """The same, from a row for each state and action, and the other `arrays` by their names."""
+    n_states, rounding = transitions.shape[1], Rounding()
     pairs = (n_states, transitions.shape[0] // n_states)
-    first = np.full(n_states, 1 / n_states) if start is None else start
-    ends = np.zeros(n_states, bool) if terminal is None else terminal
-    allowed = np.ones(pairs, bool) if available is None else available
+    given = {name: array for name, array in arrays.items() if array is not None}
     kernel = kernel_of(
         transitions,
         rewards,
-        layouts.start_weights(first, n_states),
-        layouts.mask(ends, "terminal", (n_states,)),
-        layouts.mask(allowed, "available", pairs),
-        floats,
+        layouts.start_weights(given.get("start", np.full(n_states, 1 / n_states)), n_states),
+        layouts.mask(given.get("terminal", np.zeros(n_states, bool)), "terminal", (n_states,)),
+        layouts.mask(given.get("available", np.ones(pairs, bool)), "available", pairs),
+        rounding,
     )
-    return flat_model(
+    model = flat_model(
         kernel,
         actions=None if actions is None else _action_names(actions, pairs[1]),
         features=_features(features),
-        episodic=terminal is not None,
-        notes=tuple(dict.fromkeys([*notes, *floats.notes])),
+        episodic="terminal" in given,
         place=place,
-        **{key: value for key, value in settings.items() if value is not None},
+        **settings,
     )
+    return model.with_notes(rounding.notes)
 
 
-def _action_names(actions: Any, count: int) -> list[Any]:
+def _action_names(actions: Sequence[str | int], count: int) -> list[Value]:
     names = label_values(actions, Place(part="actions")) if np.iterable(actions) else []
-    if not len(names) == len(set(names)) == count or {"", "_", "#"} & set(names):
+    if not len(names) == len(set(names)) == count or {"", "_"} & set(names):
         fix = f"Give {count} different words or whole numbers."
         raise layouts.array_error("actions", "these are not names for the actions", fix)
     return names
 
 
-def _features(features: Any) -> dict[str, Any]:
+def _features(features: Mapping[str, ArrayLike] | None) -> dict[str, Sequence[object] | np.ndarray]:
     if features is None:
         return {}
     if not hasattr(features, "items") or not all(np.iterable(v) for _, v in features.items()):

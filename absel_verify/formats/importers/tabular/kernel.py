@@ -1,9 +1,8 @@
-"""Checking a flat MDP's numbers all at once, and making its transition kernel."""
+"""A flat MDP's numbers: widened to the floats that were meant, checked at once, and as a kernel."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,17 +10,60 @@ from scipy import sparse
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
-from absel_verify.formats.importers.tabular.floats import FloatReader, is_narrow
 from absel_verify.formats.importers.tabular.layouts import Matrix, array_error, check_size
+from absel_verify.model.expressions.numbers import Rounding
 from absel_verify.model.transition_kernel import Floats, Integers, TransitionKernel
 
+_EXAMPLES_TRIED = 100
+_FITS_THE_CACHE = 16_384
 _ROW_TOLERANCE = 1e-6
 _WIDEST_ROW_TOLERANCE = 2e-3
 _WORTH_A_NOTE = 1e-11
 
 
+def is_narrow(dtype: np.dtype) -> bool:
+    return dtype.kind == "f" and dtype.itemsize < 8
+
+
+def widened(numbers: np.ndarray, rounding: Rounding) -> Floats:
+    """A copy of finite `numbers`. A 32-bit 0.1 becomes one tenth, and 0.33333334 one third."""
+    if is_narrow(numbers.dtype):
+        rounding.note(f"Each {numbers.dtype} is read as a short fraction that rounds to it.")
+        pieces = np.array_split(numbers, 1 + len(numbers) // _FITS_THE_CACHE)
+        return np.concatenate(list(map(_meant, pieces)))
+    wide = numbers.astype(float)
+    with np.errstate(over="ignore"):
+        for example in wide[wide.round(4) != wide][:_EXAMPLES_TRIED].tolist():
+            rounding.exact(example)
+    return wide
+
+
+def _meant(narrow: np.ndarray) -> Floats:
+    """For each float, a small fraction or else a short decimal that rounds to it, or itself."""
+    checkpoint()
+    digits, wide = np.finfo(narrow.dtype).precision, narrow.astype(float)
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** (digits - 1 - np.floor(np.log10(np.abs(wide))))
+        decimal = np.round(wide * scale) / scale
+        meant = np.where((decimal.astype(narrow.dtype) == narrow) & (wide % 1 != 0), decimal, wide)
+        # The convergents of all continued fractions at once, while their denominators are small.
+        position, rest = np.arange(len(wide)), wide
+        top, bottom, earlier_top, earlier_bottom = (np.full(len(wide), k) for k in (1.0, 0, 0, 1))
+        while len(position):
+            whole = np.floor(rest)
+            top, earlier_top = whole * top + earlier_top, top
+            bottom, earlier_bottom = whole * bottom + earlier_bottom, bottom
+            small = bottom <= 10 ** (digits // 2)
+            found = small & ((top / bottom).astype(narrow.dtype) == narrow[position])
+            meant[position[found]] = top[found] / bottom[found]
+            parts = position, 1 / (rest - whole), top, bottom, earlier_top, earlier_bottom
+            going = np.flatnonzero(small & ~found)
+            position, rest, top, bottom, earlier_top, earlier_bottom = (p[going] for p in parts)
+    return meant
+
+
 def checked_rows(
-    weights: np.ndarray, first_entry: Integers, name_of: Callable[[int], str], floats: FloatReader
+    weights: np.ndarray, first_entry: Integers, name_of: Callable[[int], str], rounding: Rounding
 ) -> Floats:
     """`weights` widened, if each row of them is a distribution but for rounding."""
     if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
@@ -30,7 +72,7 @@ def checked_rows(
     tolerance = _ROW_TOLERANCE
     if is_narrow(weights.dtype):
         tolerance = min(100 * float(np.finfo(weights.dtype).eps), _WIDEST_ROW_TOLERANCE)
-    wide, totals = floats.widened(weights), np.zeros(len(first_entry) - 1)
+    wide, totals = widened(weights, rounding), np.zeros(len(first_entry) - 1)
     filled = np.diff(first_entry) > 0
     totals[filled] = np.add.reduceat(wide, first_entry[:-1][filled])
     errors = np.abs(totals - 1)
@@ -40,7 +82,7 @@ def checked_rows(
         cause = f"{name_of(int(bad[0]))} sums to {total:.12g}, not 1"
         raise InputError(cause + others, f"{fix}.")
     if errors.max(initial=0) > _WORTH_A_NOTE:
-        floats.note(f"Probabilities that summed to 1 only within {tolerance:.0e} were rescaled.")
+        rounding.note(f"Probabilities that summed to 1 only within {tolerance:.0e} were rescaled.")
     return wide
 
 
@@ -50,7 +92,7 @@ def kernel_of(
     start: np.ndarray,
     terminal: NDArray[np.bool_],
     available: NDArray[np.bool_],
-    floats: FloatReader,
+    rounding: Rounding,
 ) -> TransitionKernel:
     """The rows of terminal states and of unavailable actions are not read, and may hold NaN."""
     n_states, n_actions = available.shape
@@ -70,22 +112,22 @@ def kernel_of(
             moves.data.astype(stored_as, copy=False),
             moves.indptr,
             lambda position: f"the row of {pair(position)}",
-            floats,
+            rounding,
         )
     except InputError as error:
         fix = f"{error.fix} A row is not read if its state is terminal or its action unavailable."
         raise array_error("transitions", error.cause, fix) from None
     checkpoint()
-    paid = floats.widened(_entry_rewards(rewards, live, moves, pair))
-    start = checked_rows(start, np.array([0, n_states]), lambda _: "start", floats)
+    paid = widened(_entry_rewards(rewards, live, moves, pair), rounding)
+    start = checked_rows(start, np.array([0, n_states]), lambda _: "start", rounding)
     if start[terminal].any():
-        floats.note("An episode that starts in a terminal state ends at once, and earns nothing.")
+        rounding.note("An episode that starts in a terminal state ends at once, and earns nothing.")
     checkpoint()
     lengths = np.ones(len(is_live), np.int64)
     lengths[live] = np.diff(moves.indptr)
     is_read = np.repeat(is_live, lengths)
 
-    def with_loops(entries: np.ndarray, filler: Any) -> np.ndarray:
+    def with_loops(entries: np.ndarray, filler: np.ndarray | int) -> np.ndarray:
         """Each row that is not read stays where it is, and earns nothing."""
         if is_live.all():
             return entries
@@ -104,7 +146,7 @@ def kernel_of(
     )
 
 
-def _live_rows(transitions: Matrix, live: Integers, n_actions: int) -> tuple[Any, np.dtype[Any]]:
+def _live_rows(transitions: Matrix, live: Integers, n_actions: int) -> tuple[Matrix, np.dtype]:
     """A sparse copy of those rows, and the type of their numbers, which SciPy may not have."""
     is_sparse, dtype = sparse.issparse(transitions), transitions.dtype
     count = transitions.nnz if is_sparse else int(np.count_nonzero(transitions))
@@ -117,7 +159,7 @@ def _live_rows(transitions: Matrix, live: Integers, n_actions: int) -> tuple[Any
 
 
 def _entry_rewards(
-    rewards: Matrix, live: Integers, moves: Any, pair: Callable[[int], str]
+    rewards: Matrix, live: Integers, moves: Matrix, pair: Callable[[int], str]
 ) -> np.ndarray:
     counts = np.diff(moves.indptr)
     if rewards.ndim == 1:

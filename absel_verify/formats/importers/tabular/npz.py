@@ -7,13 +7,12 @@ in place of `transitions`. What is no array is JSON text in `model_settings`.
 from __future__ import annotations
 
 import contextlib
-import difflib
 import io
 import json
 import math
+import re
 import zipfile
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,16 +22,16 @@ from scipy import sparse
 from absel_verify.core import budget
 from absel_verify.core.errors import InputError, Place, TooLarge, near_name
 from absel_verify.core.files import PathLike, is_stream, replacing
-from absel_verify.formats.importers.settings import CRITERION_KEYS, with_criterion
-from absel_verify.formats.importers.tabular import ARRAYS, SETTINGS, layouts, model_of_rows
-from absel_verify.formats.importers.tabular.floats import numeric
-from absel_verify.formats.importers.tabular.layouts import array_error
+from absel_verify.formats.importers.tabular import ARRAYS, layouts, model_of_rows
+from absel_verify.formats.importers.tabular.layouts import array_error, numeric
 from absel_verify.model.expressions.evaluation import value
 from absel_verify.model.expressions.numbers import Value, simplest_near
 from absel_verify.model.expressions.tree import Expr, now
 from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.flat_model import STATE
 from absel_verify.model.spec.abstractions import abstraction_of
+from absel_verify.model.spec.builder import CRITERION_KEYS, SETTINGS, with_criterion
+from absel_verify.model.spec.located import blaming
 from absel_verify.model.transition_kernel import TransitionKernel
 
 MAX_UNPACKED_BYTES = 4_000_000_000
@@ -40,6 +39,9 @@ MAX_UNPACKED_BYTES = 4_000_000_000
 _CSR = ("transitions_data", "transitions_indices", "transitions_indptr")
 _ENTRY_REWARDS, _EXTRAS = "rewards_data", "model_settings"
 _KNOWN = (*ARRAYS, *CRITERION_KEYS, *_CSR, _ENTRY_REWARDS, _EXTRAS)
+_LIKE_START = re.compile(r"start|init|^isd$|^(p|mu|rho|d|s)_?0$", re.IGNORECASE)
+_LIKE_TERMINAL = re.compile(r"termin|^(is_)?(dones?|ends?)$", re.IGNORECASE)
+_LIKE_AVAILABLE = re.compile(r"avail|mask|legal|valid|allowed", re.IGNORECASE)
 _MOST_CELLS_WRITTEN_DENSE = 1_000_000
 
 
@@ -55,12 +57,10 @@ def holds_model(path: PathLike) -> bool:
 
 
 def read_npz(path: PathLike, constants: Mapping[str, object]) -> Model:
-    place = Place(str(path))
-    try:
-        model = _model(_arrays(path), Path(path).stem, place)
-    except InputError as error:
-        raise InputError(error.cause, error.fix, replace(error.place, file=place.file)) from None
-    return with_criterion(model, constants, place)
+    place, settings = Place(str(path)), dict(constants)
+    with blaming(place):
+        model = _model(_arrays(path), settings.pop("layout", None), Path(path).stem, place)
+    return with_criterion(model, settings, place)
 
 
 def _arrays(path: PathLike) -> dict[str, np.ndarray]:
@@ -109,38 +109,53 @@ def _array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
     return array.astype(str) if array.dtype.kind == "S" else array
 
 
-def _model(arrays: dict[str, np.ndarray], name: str, place: Place) -> Model:
+def _model(arrays: dict[str, np.ndarray], asked: object, name: str, place: Place) -> Model:
     extras = _extras(arrays.get(_EXTRAS))
     notes = [str(note) for note in extras.pop("notes", [])]
+    stated = "SAS" if extras else asked  # that is how `save` lays them out
+    if "layout" in arrays and not arrays["layout"].ndim:
+        stated = str(arrays.pop("layout"))
+    if asked is not None and str(asked).upper() != str(stated).upper():
+        raise array_error("layout", f"the file says that it is {stated}", "Leave out --set layout.")
+    layout = None if stated is None else str(stated)
     if _CSR[0] in arrays and "transitions" not in arrays:
         rows = _csr(arrays, _CSR[0])
     else:
-        rows = layouts.stacked(_needed(arrays, "transitions"), "transitions", notes)
+        rows = layouts.stacked(_needed(arrays, "transitions"), "transitions", layout)
     n_states, n_actions = rows.shape[1], rows.shape[0] // rows.shape[1]
     if _ENTRY_REWARDS in arrays and sparse.issparse(rows):
         rewards = _csr(arrays, _ENTRY_REWARDS)
     else:
-        rewards = layouts.reward_rows(_needed(arrays, "rewards"), n_states, n_actions, notes)
+        rewards = layouts.reward_rows(_needed(arrays, "rewards"), n_states, n_actions, layout)
     features = {key: array for key, array in arrays.items() if key not in _KNOWN}
     for key, array in features.items():
         if array.shape[:1] != (n_states,):
             cause = f"the name is unknown, and a feature would have {n_states:,} labels"
-            raise array_error(key, cause, near_name(key, (*ARRAYS, *CRITERION_KEYS)))
-        for meant in difflib.get_close_matches(key.lower(), set(ARRAYS) - set(arrays), 1, 0.8):
-            notes.append(f"The array {key} is read as a feature, not as {meant}.")
+            raise array_error(key, cause, near_name(key, (*ARRAYS, *CRITERION_KEYS, "layout")))
+        if not extras and (meant := _mistaken_for(key, array)) and meant not in arrays:
+            fix = f"Call it {meant}. If it is a feature, give {meant} too, or rename it."
+            raise array_error(key, f"it looks like {meant}, and would be read as a feature", fix)
     criterion = {key: _scalar(arrays[key], key) for key in CRITERION_KEYS if key in arrays}
-    return model_of_rows(
-        rows,
-        rewards,
-        start=arrays.get("start"),
-        terminal=arrays.get("terminal"),
-        available=arrays.get("available"),
-        features=features | extras.pop("features", {}),
-        actions=extras.pop("actions", None),
-        notes=notes,
-        settings={"name": name, **extras, **criterion},
-        place=place,
+    features |= extras.pop("features", {})
+    actions, settings = extras.pop("actions", None), {"name": name, **extras, **criterion}
+    return model_of_rows(rows, rewards, arrays, features, actions, settings, place).with_notes(
+        notes
     )
+
+
+def _mistaken_for(key: str, array: np.ndarray) -> str | None:
+    """The array of the model that this one probably is, under another name."""
+    if array.dtype.kind not in "biuf":
+        return None
+    is_mask = np.isin(array, (0, 1)).all()
+    is_distribution = (
+        array.ndim == 1 and array.min() >= 0 and math.isclose(array.sum(), 1, rel_tol=1e-4)
+    )
+    if is_distribution and (not is_mask or _LIKE_START.search(key)):
+        return "start"
+    if is_mask and _LIKE_TERMINAL.search(key) and array.ndim == 1:
+        return "terminal"
+    return "available" if is_mask and _LIKE_AVAILABLE.search(key) and array.ndim == 2 else None
 
 
 def _needed(arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray:
@@ -152,13 +167,13 @@ def _needed(arrays: Mapping[str, np.ndarray], name: str) -> np.ndarray:
     return arrays[name]
 
 
-def _scalar(array: np.ndarray, name: str) -> Any:
+def _scalar(array: np.ndarray, name: str) -> np.ndarray:
     if numeric(array, name).size != 1:
         raise array_error(name, f"it has shape {array.shape}", "Give one number.")
     return array.reshape(())
 
 
-def _csr(arrays: Mapping[str, np.ndarray], data: str) -> Any:
+def _csr(arrays: Mapping[str, np.ndarray], data: str) -> layouts.Matrix:
     parts = tuple(numeric(_needed(arrays, name), name) for name in (data, *_CSR[1:]))
     n_states = len(np.atleast_1d(_needed(arrays, "start")))
     n_actions, left_over = divmod(parts[2].size - 1, max(n_states, 1))
@@ -192,7 +207,7 @@ def write_npz(model: Model, path: PathLike) -> None:
         cause = "only a flat model without a selection task can be written as arrays"
         raise InputError(cause, "End the name in .yaml.", Place(str(path)))
     arrays = _kernel_arrays(model.kernel)
-    extras: dict[str, Any] = {
+    extras: dict[str, Value] = {
         "name": model.name,
         "actions": list(model.actions),
         "notes": list(model.notes),

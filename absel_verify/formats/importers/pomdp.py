@@ -1,18 +1,29 @@
-"""The grammar of Cassandra's format, as his pomdp-solve reads it."""
+"""Cassandra's format, as his pomdp-solve reads it.
+
+The observation is a component, and seeing it an abstraction.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
 from absel_verify.core.budget import checkpoint
-from absel_verify.core.errors import near_name
+from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.core.files import PathLike
+from absel_verify.formats.importers.tables import Pattern, drawn, first_match, lookup
 from absel_verify.formats.importers.tokens import END, Tokens, is_decimal, quoted
+from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Number, Value, tidy
+from absel_verify.model.expressions.rule import Rule
+from absel_verify.model.expressions.tree import ACTION, FALSE, Const, Expr, Var, next_value, now
+from absel_verify.model.factored_mdp import HIDDEN, OBSERVED, Component, Model, component, keeping
+from absel_verify.model.spec.builder import with_criterion
+from absel_verify.model.spec.located import blaming
 
+STATE, OBSERVATION = "state", "observation"
 MAX_PAIRS = 1_000_000
 MAX_ENTRIES = 10_000_000
 
@@ -20,6 +31,7 @@ Row = dict[int, Number]  # the probabilities that are not 0, by position
 Selector = int | None  # a position, or None for the wildcard
 
 _TOKEN = re.compile(r"[^\s:*]+|[:*]")
+_COMMENT = re.compile(r"#.*")
 _NAME = re.compile(r"[^\W\d_][\w.-]*")
 _POSITION = re.compile(r"\d{1,18}", re.ASCII)
 _PREAMBLE = ("discount", "values", "states", "actions", "observations")
@@ -81,10 +93,6 @@ class PomdpFile:
     start_line: int | None = None
     # By action, state, next state and observation, in the order of the file.
     rewards: list[tuple[tuple[Selector, ...], Number]] = field(default_factory=list)
-
-
-def tokens_of(path: PathLike) -> Tokens:
-    return Tokens(path, _TOKEN, comment="#")
 
 
 class PomdpParser:
@@ -288,3 +296,84 @@ class PomdpParser:
                 file.rewards.append(((*named, *head, None), row[0]))
             else:
                 file.rewards += [((*named, *head, k), amount) for k, amount in enumerate(row)]
+
+
+def read_pomdp(path: PathLike, constants: Mapping[str, object]) -> Model:
+    """The model of a file. `constants` may set its `discount` and a `horizon`."""
+    tokens = Tokens(path, _TOKEN, _COMMENT)
+    file, place = PomdpParser(tokens).parse(), Place(tokens.file)
+    if file.discount is None and "discount" not in constants:
+        raise InputError("the discount is missing", "Add a line such as 'discount: 0.95'.", place)
+    rules = _PomdpRules(file, tokens)
+    components = {part.name: part for part in rules.components()}
+    notes = list(tokens.rounding.notes)
+    if file.is_cost:
+        notes.append("The file states costs, so rewards and values are their negatives.")
+    elif file.is_cost is None:
+        notes.append("The file has no 'values:' line, so its R lines are read as rewards.")
+    model = Model(
+        name=tokens.name,
+        actions=tuple(file.actions.values),
+        components=components,
+        reward=(Rule(rules.reward(), Place(tokens.file, part="R"), numeric=True),),
+        discount=1 if file.discount is None else file.discount,
+        abstractions={OBSERVED: keeping([OBSERVATION], OBSERVED)} if file.sensor else {},
+        notes=tuple(notes),
+    )
+    return with_criterion(model, constants, place)
+
+
+class _PomdpRules:
+    def __init__(self, file: PomdpFile, tokens: Tokens) -> None:
+        self.file, self.tokens, self.path = file, tokens, tokens.file
+
+    def components(self) -> Iterator[Component]:
+        file = self.file
+        start = self._draw(file.start, file.states, "the start probabilities", file.start_line)
+        moving = self._rule("T", file.transitions, now(STATE))
+        yield component(STATE, file.states.values, start, moving, Place(self.path, part=STATE))
+        if file.sensor:
+            values, place = (
+                (*file.sensor.columns.values, HIDDEN),
+                Place(self.path, part=OBSERVATION),
+            )
+            sensing = self._rule("O", file.sensor, next_value(STATE))
+            yield component(OBSERVATION, values, Const(HIDDEN), sensing, place)
+
+    def _draw(self, row: Row, columns: Axis, what: str, line: int | None) -> Expr:
+        with blaming(Place(self.path, line)):
+            self.tokens.check_row(list(row.values()), what)
+            return drawn({columns.values[k]: row[k] for k in sorted(row)})
+
+    def _rule(self, letter: str, matrices: Matrices, state: Var) -> Expr:
+        draws: dict[int, Expr] = {}
+        rows: dict[Pattern, Expr] = {}
+        for s, name in enumerate(self.file.states.values):
+            checkpoint()
+            by_action = {}
+            for a, action in enumerate(self.file.actions.values):
+                if (row := matrices.rows.get((a, s))) is None:
+                    cause = f"no line sets '{letter}: {action} : {name}'"
+                    raise InputError(cause, "Give each action and state a row.", Place(self.path))
+                if id(row) not in draws:
+                    what = f"the probabilities of '{letter}: {action} : {name}'"
+                    draws[id(row)] = self._draw(row, matrices.columns, what, matrices.lines[a, s])
+                by_action[name, action] = draws[id(row)]
+            alike = set(by_action.values())
+            rows |= {(name, ops.ANYTHING): alike.pop()} if len(alike) == 1 else by_action
+        return lookup([state, ACTION], rows)
+
+    def reward(self) -> Expr:
+        file, sign = self.file, -1 if self.file.is_cost else 1
+        given: list[Expr] = [ACTION, now(STATE), next_value(STATE)]
+        axes = [file.actions, file.states, file.states]
+        if file.sensor:
+            given.append(next_value(OBSERVATION))
+            axes.append(file.sensor.columns)
+        rows = []
+        # Later lines override earlier ones, and in a table the first match wins.
+        for selectors, amount in reversed(file.rewards):
+            pairs = zip(axes, selectors, strict=True)
+            pattern = tuple(ops.ANYTHING if k is None else axis.values[k] for axis, k in pairs)
+            rows.append((pattern, Const(sign * amount)))
+        return first_match(given, rows, FALSE)
