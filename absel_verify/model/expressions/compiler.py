@@ -14,7 +14,7 @@ from absel_verify.model.expressions import parser as syntax
 from absel_verify.model.expressions.evaluation import value
 from absel_verify.model.expressions.limits import MAX_EXPRESSION_DEPTH, MAX_VALUES
 from absel_verify.model.expressions.memory import REWARD, guarded
-from absel_verify.model.expressions.numbers import show
+from absel_verify.model.expressions.numbers import Value, show
 from absel_verify.model.expressions.scope import Scope
 from absel_verify.model.expressions.tree import (
     FALSE,
@@ -255,7 +255,9 @@ class _Compiler:
                     self.scope.types.refuse_unlike(left, Const(item), what)
 
     def _slice(self, items: Expr, bounds: Sequence[ast.expr | None], depth: int) -> Expr:
-        ends = [bound and getattr(self.visit(bound, depth), "value", "") for bound in bounds]
+        ends: list[Value] = [
+            bound and getattr(self.visit(bound, depth), "value", "") for bound in bounds
+        ]
         known = items_of(items)
         if (
             known is None

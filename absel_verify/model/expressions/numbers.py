@@ -130,11 +130,11 @@ class Rounding:
 
     def check_sum(self, total: Number, slack: Number, what: str) -> None:
         """Refuses a sum that is over `slack` off 1. The caller rescales any other."""
-        if abs(total - 1) > slack:
+        if (off := max(total - 1, 1 - total)) > slack:
             cause = f"{what} sum to {float(min(total, _LARGEST_SHOWN)):.12g}, not 1"
             raise InputError(cause, f"Correct them; {float(slack):.2g} is allowed for rounding.")
-        if abs(total - 1) > self._farthest:
-            self._farthest, what = abs(total - 1), "Rounded probabilities were rescaled to sum to 1"
+        if off > self._farthest:
+            self._farthest, what = off, "Rounded probabilities were rescaled to sum to 1"
             self._notes["sum"] = f"{what} (the farthest sum was {float(total):.12g})."
 
 

@@ -21,6 +21,7 @@ _TOTAL_COMBINATIONS = 1_500_000
 _ALWAYS_AFFORDABLE = 256
 _BITS = frozenset({0, 1})
 _UNKNOWN = "anything"
+_TYPE_NAMES: dict[type, str] = {str: "a word", tuple: "a list"}
 _MOST_RULES_FOLLOWED = 10  # a long chain of locals would overflow the stack
 
 
@@ -185,7 +186,7 @@ class Types:
         for _ in range(depth):
             values = [item for value in values if isinstance(value, tuple) for item in value]
         kinds = {type(value) for value in values if value != self._mark}
-        return frozenset({str: "a word", tuple: "a list"}.get(kind, "a number") for kind in kinds)
+        return frozenset(_TYPE_NAMES.get(kind, "a number") for kind in kinds)
 
 
 def representatives(exprs: Iterable[Expr], var: Var, values: Sequence[Value]) -> Sequence[Value]:

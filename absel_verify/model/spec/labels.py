@@ -6,6 +6,7 @@ import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ Pattern = tuple[Value, ...]
 _STATE_NUMBER = "state"
 
 
-def are_labels(data: Value, scope: Scope) -> bool:
+def are_labels(data: Any, scope: Scope) -> bool:
     """Whether `data` gives labels of states, and not entries to keep."""
     if callable(data):
         return True
@@ -93,7 +94,7 @@ def label_values(labels: Iterable[object], place: Place) -> list[Value]:
     return values
 
 
-def _label(label: Value) -> Value:
+def _label(label: Any) -> Value:
     if isinstance(label, str):
         return str(label)
     if isinstance(label, tuple | list) or getattr(label, "ndim", 0) > 0:

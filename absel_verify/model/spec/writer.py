@@ -138,7 +138,7 @@ class _Writer:
             "candidates": candidates(range(len(selection.candidates))),
             "switch": named(selection.switch),
             "context": selection.context and self.rule(selection.context.expr),
-            "offers": selection.offers and {k: candidates(v) for k, v in selection.offers.items()},
+            "offers": {k: candidates(v) for k, v in (selection.offers or {}).items()} or None,
             "always": selection.always or None,
         }
         return {key: part for key, part in parts.items() if part is not None}

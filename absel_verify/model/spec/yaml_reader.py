@@ -93,7 +93,7 @@ def read_yaml(text: str, file: str) -> object:
 
 
 class _EventReader:
-    def __init__(self, stream: Iterator[events.Event], file: str) -> None:
+    def __init__(self, stream: Iterator[events.NodeEvent], file: str) -> None:
         self._stream, self._file = stream, file
         self._anchors: dict[str, tuple[object, int, int]] = {}
         self._nodes = self._aliased = self._deepest = 0
@@ -116,7 +116,7 @@ class _EventReader:
             cause = f"the nesting is over the limit of {MAX_YAML_DEPTH} levels"
             raise self._error(event, cause, "Flatten it.")
 
-    def _node(self, event: events.Event, depth: int, in_flow: bool) -> object:
+    def _node(self, event: events.NodeEvent, depth: int, in_flow: bool) -> object:
         if isinstance(event, events.AliasEvent):
             return self._alias(event, depth)
         nodes_before, deepest_before, self._deepest = self._nodes, self._deepest, 0
@@ -128,7 +128,7 @@ class _EventReader:
         elif isinstance(event, events.SequenceStartEvent):
             result = self._list(depth + 1, bool(event.flow_style))
         else:
-            result = self._dict(depth + 1, bool(event.flow_style))
+            result = self._dict(depth + 1, bool(getattr(event, "flow_style", False)))
         if event.anchor:
             self._anchors[event.anchor] = result, self._nodes - nodes_before, self._deepest - depth
         self._deepest = max(self._deepest, deepest_before)
@@ -188,9 +188,10 @@ class _EventReader:
                 raise self._error(event, f"duplicate key '{key}'", fix)
             item = self._node(next(self._stream), depth, in_flow)
             if key == "<<" and isinstance(item, LinedDict | LinedList):
-                merged += item if isinstance(item, LinedList) else [item]
-                if not all(isinstance(defaults, LinedDict) for defaults in merged):
-                    raise self._error(event, "<< merges only maps", "Write <<: [*a, *b].")
+                for defaults in item if isinstance(item, LinedList) else [item]:
+                    if not isinstance(defaults, LinedDict):
+                        raise self._error(event, "<< merges only maps", "Write <<: [*a, *b].")
+                    merged.append(defaults)
             else:
                 result[key], result.lines[key] = item, event.start_mark.line + 1
         for defaults in merged:

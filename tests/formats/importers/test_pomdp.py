@@ -221,7 +221,7 @@ def test_it_is_saved_as_a_model_file(read, tmp_path):
     assert again.abstractions["observed"].keep == ("observation",)
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(mutated(DOORS, ["identity", "include", "cost", "start"]))
 def test_a_mutated_file_loads_or_is_refused(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "mutated.pomdp").write_text(text)

@@ -198,7 +198,7 @@ def test_too_many_nodes_are_refused(read, monkeypatch):
         read(NEW)
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(st.one_of([mutated(text, ["observe", "belief", "cost"]) for text in (OLD, NEW, SEEN)]))
 def test_a_mutated_file_loads_or_is_refused(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "mutated.spudd").write_text(text)

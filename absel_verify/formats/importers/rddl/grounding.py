@@ -112,7 +112,7 @@ class Grounder:
 
     def _ground(self, tree: Tree, kind: str, args: Parts, bound: Bindings) -> Expr:
         if kind in ("number", "boolean"):
-            return Const(self.problem.exact(args))
+            return Const(self.problem.exact(tree[1]))
         if kind == "pvar_expr":
             return self._named(args[0], args[1] or (), bound)
         if kind in _CHAINS:

@@ -46,8 +46,8 @@ class RddlProblem:
         for block in blocks:
             self._assign(getattr(block, "init_non_fluent", ()), NON_FLUENT)
         self._assign(getattr(self.instance, "init_state", ()), STATE)
-        horizon = getattr(self.instance, "horizon", None)
-        self.endings = [*self.domain.terminals, *[horizon] * hasattr(horizon, "etype")]
+        horizon: Parts = [getattr(self.instance, "horizon", None)]
+        self.endings = [*self.domain.terminals, *(h for h in horizon if hasattr(h, "etype"))]
 
     def error(self, part: object, cause: str, fix: str = "") -> InputError:
         return InputError(cause, fix, self.place(part))

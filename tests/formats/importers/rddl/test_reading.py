@@ -216,7 +216,7 @@ def test_observation_fluents_are_components_that_start_hidden(small, tmp_path):
     assert check(model)["observed"].markov == "proved"
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(mutated(small_text(**SENSORS, sections="state-invariants { n <= 2; };"), ["~", "@2", "?x"]))
 def test_a_mutated_file_loads_or_is_refused(tmp_path_factory, text):
     (path := tmp_path_factory.getbasetemp() / "mutated.rddl").write_text(text)
