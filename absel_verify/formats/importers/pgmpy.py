@@ -125,7 +125,7 @@ class _NetworkReader:
             self._add(cpd)
         self.arcs = [(_node(a), _node(b)) for a, b in network.edges]
         names = list(dict.fromkeys(_node(node)[0] for node in network.nodes))
-        self.role = {role: self._named(role, named[role], names) for role in ROLES}
+        self.role = {role: self._named(role, named[role], names) for role in reversed(ROLES)}
         self.components = [name for name in names if name not in self.role.values()]
         driven = [self._parents((name, 1)) for name in self.components]
         slices = {t for parents in driven for name, t in parents if name == self.role["action"]}

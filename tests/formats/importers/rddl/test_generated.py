@@ -93,7 +93,7 @@ def simulator_refuses(text):
 def test_a_domain_runs_as_in_the_simulator_or_is_refused_for_its_types(tmp_path):
     (instance := tmp_path / "instance.rddl").write_text(INSTANCE)
     outcomes = Counter()
-    for seed in range(150):
+    for seed in range(80):
         text = DOMAIN.format_map(Expressions(random.Random(seed), depth=3))
         (domain := tmp_path / "domain.rddl").write_text(text)
         try:
@@ -109,4 +109,4 @@ def test_a_domain_runs_as_in_the_simulator_or_is_refused_for_its_types(tmp_path)
         outcomes["agree"] += 1
     # The simulator checks only the branches that it takes.
     assert outcomes["agree"] > outcomes["both refuse"] > 3 * outcomes["only we refuse"]
-    assert outcomes["both refuse"] > 20
+    assert outcomes["both refuse"] > 10

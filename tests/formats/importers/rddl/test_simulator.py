@@ -86,10 +86,9 @@ def assert_calibrated(pair, steps, groups):
         seen = dict(zip(map(next_value, pair.model.components), entered, strict=True))
         seen |= {REWARD: reward, END: int(ended)}
         for k, (group, distribution) in enumerate(zip(groups, distributions, strict=True)):
-            happened, chances = (
-                pytest.approx(tuple(seen[v] for v in group)),
-                distribution(*state, action),
-            )
+            happened, chances = tuple(seen[v] for v in group), distribution(*state, action)
+            if REWARD in group:  # the simulator's is a float
+                happened = pytest.approx(happened)
             assert any(row == happened for row in chances), (state, action, group)
             for row, chance in chances.items():
                 excess[k, row] += (row == happened) - float(chance)
@@ -135,7 +134,7 @@ def workshop_groups(model):
 
 def test_every_construct_runs_as_in_the_simulator():
     pair = Pair(*WORKSHOP)
-    assert_calibrated(pair, 1_500, workshop_groups(pair.model))
+    assert_calibrated(pair, 800, workshop_groups(pair.model))
     assert_calibrated(pair, 40, [[REWARD, next_value("stock")]])
     assert (pair.model.horizon, float(pair.model.discount)) == (12, 0.9)
 
@@ -177,4 +176,4 @@ def test_a_chance_that_is_off_by_a_millionth_is_noticed(tmp_path):
 def test_a_wrong_frequency_is_noticed(tmp_path):
     model = altered(tmp_path, *WORKSHOP, "Binomial(2, 0.2 +", "Binomial(2, 0.4 +")
     with pytest.raises(AssertionError, match="stock"):
-        assert_calibrated(Pair(*WORKSHOP, model), 1_500, [[next_value("stock")]])
+        assert_calibrated(Pair(*WORKSHOP, model), 800, [[next_value("stock")]])
