@@ -75,7 +75,7 @@ def guarded(
     return make(ops.IF, too_early, otherwise or Const(mark), expr)
 
 
-def unguarded(expr: Expr, memories: Mapping[str, Memory], mark: str) -> Expr:
+def unguarded(expr: Expr, memories: Mapping[str, Memory], mark: str = HIDDEN) -> Expr:
     """What `guarded` was given."""
     is_guard = expr.op is ops.IF and guarded(expr.args[2], memories, mark, expr.args[1]) is expr
     return expr.args[2] if is_guard else expr
