@@ -130,7 +130,7 @@ def test_faults_name_the_node():
         from_pgmpy(commute(), action="a", reward="R")
     broken = commute()
     broken.cpds[3] = cpd(("sky", 1), [[0.8, 0.3], [0.1, 0.7]], ("sky", 0))
-    with pytest.raises(InputError, match=r"node \('sky', 1\): a column sums to 0.9"):
+    with pytest.raises(InputError, match=r"node \('sky', 1\): .*a column sum to 0.9"):
         from_pgmpy(broken, action="A", reward="R")
 
 
