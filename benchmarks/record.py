@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,3 +59,12 @@ def write_report(name: str, title: str, *sections: str) -> None:
     text = "\n\n".join([f"# {title}", *sections, footer]) + "\n"
     write_text(REPORTS / f"{name}.md", text)
     print(text)
+
+
+def write_sections(name: str, title: str, new: Mapping[str, Sequence[str]]) -> None:
+    """Renew some sections of a long benchmark's page, by their headings, and keep the others."""
+    path = REPORTS / f"{name}.md"
+    old = path.read_text(encoding="utf-8").rpartition("\n\nMade by")[0] if path.exists() else ""
+    sections = dict(section.split("\n\n", 1) for section in old.split("\n\n## ")[1:])
+    sections |= {heading: "\n\n".join(parts) for heading, parts in new.items()}
+    write_report(name, title, *(f"## {heading}\n\n{text}" for heading, text in sections.items()))
