@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,8 +109,13 @@ def rows_of(path: PathLike, separator: str) -> Iterator[Row]:
         raise InputError(f"cannot read the row ({error})", "Close its quotes.", place) from None
 
 
-def find_layout(path: PathLike, required: Sequence[str]) -> Layout:
-    """The header is the first row that names the `required` columns, under some separator."""
+def find_layout(
+    path: PathLike, required: Sequence[str], meaning: Callable[[str], str] = str
+) -> Layout:
+    """The header is the first row that names the `required` columns, under some separator.
+
+    A cell also counts as the name that is its `meaning`.
+    """
     wanted = {column_key(name) for name in required}
     tops = _tops(path)
     width = max((_usual_width(rows) for rows in tops.values() if rows), default=0)
@@ -119,13 +124,14 @@ def find_layout(path: PathLike, required: Sequence[str]) -> Layout:
         (len(cells) < width, line, -len(cells), separator, cells)
         for separator, rows in tops.items()
         for line, cells in rows
-        if wanted <= set(map(column_key, cells))
+        if wanted <= {column_key(meaning(cell)) for cell in cells}
     ]
     if not found:
-        raise _no_header(path, tops, required)
+        raise _no_header(path, tops, required, meaning)
     _, line, _, separator, cells = min(found)
     repeated = [name for name, count in Counter(cells).items() if name and count > 1]
-    repeated += [name for name in required if find_column(name, cells) is None]
+    keys = {*map(column_key, cells)}
+    repeated += [k for k in required if column_key(k) in keys and find_column(k, cells) is None]
     if repeated:
         place = Place(str(path), line)
         raise InputError(f"there are two columns '{repeated[0]}'", "Rename one.", place)
@@ -195,7 +201,12 @@ def _usual_width(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda width: (counts[width], width))
 
 
-def _no_header(path: PathLike, tops: dict[str, list[Row]], required: Sequence[str]) -> InputError:
+def _no_header(
+    path: PathLike,
+    tops: dict[str, list[Row]],
+    required: Sequence[str],
+    meaning: Callable[[str], str],
+) -> InputError:
     if not all(tops.values()):
         return InputError("the file is empty", "Give a header and rows.", Place(str(path)))
     rows = max(tops.values(), key=_usual_width)
@@ -206,7 +217,8 @@ def _no_header(path: PathLike, tops: dict[str, list[Row]], required: Sequence[st
     )
     if any("\0" in cell for cell in cells):
         return InputError("the file is not UTF-8 text", "Save it as UTF-8 CSV.", Place(str(path)))
-    missing = next(name for name in required if find_column(name, cells) is None)
+    named = {column_key(meaning(cell)) for cell in cells}
+    missing = next(name for name in required if column_key(name) not in named)
     fix = near_name(missing, filter(None, cells))
     if width == 1 and len(cells[0].split()) > 1:
         fix = "Separate the columns with commas, semicolons or tabs."

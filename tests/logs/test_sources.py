@@ -12,7 +12,7 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 
 from absel_verify import InputError, audit, simulate
-from absel_verify.logs.sources import read_log
+from absel_verify.logs.data.reading import read_log
 
 TABLE = simulate("inventory", 1200, seed=0)
 FEATURES = ["stock", "season", "weekday"]
@@ -114,7 +114,7 @@ def test_next_observations_show_where_episodes_end():
         ({"rewards": np.zeros((1200, 4))}, "array 'rewards' has 4 numbers a row"),
         ({"actions": 3}, "array 'actions' is a single value"),
         ({"observations": [[1], [1, 2]]}, "cannot read array 'observations'"),
-        ({"terminals": np.full(1200, 2)}, "'2' in column 'terminated' is not a flag"),
+        ({"terminals": np.full(1200, 2)}, "'2' in column 'terminals' is not a flag"),
         ({"observations": np.zeros((1200, 101, 100), bool)}, "over the limit"),
     ],
 )

@@ -1,231 +1,292 @@
-"""Logs held as named arrays: a dict, an .npz or HDF5 file, or a Minari dataset."""
+"""Logs held as named arrays, for all steps at once or an episode at a time."""
 
 from __future__ import annotations
 
-import importlib
 import math
-import os
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from types import ModuleType
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from absel_verify.core.defaults import REQUIRED
 from absel_verify.core.errors import InputError, Place, near_name
-from absel_verify.core.files import PathLike
 from absel_verify.core.results import listed
+from absel_verify.logs.data import layouts
 from absel_verify.logs.data.columns import Array
-from absel_verify.logs.data.table import MAX_COLUMNS, RawTable, frame_table, too_wide, unused_name
+from absel_verify.logs.data.layouts import is_observation, role_named
+from absel_verify.logs.data.packed import PACKED, unpack
+from absel_verify.logs.data.table import (
+    MAX_COLUMNS,
+    RawTable,
+    Request,
+    frame_table,
+    too_wide,
+    unused_name,
+)
 
-MINARI_PREFIX = "minari:"
+Arrays = Mapping[str, object]
+# A nested array as plain ones, each under the ending that it adds to the name.
+Parts = dict[str, Array]
 
-_OBSERVATIONS, _NEXT = "observations", "next_observations"
-# D4RL's names first, then Minari's and others in common use.
-_ROLE_ARRAYS = {
-    "action": ("actions", "action"),
-    "reward": ("rewards", "reward"),
-    "terminated": ("terminals", "terminations", "terminated", "dones"),
-    "truncated": ("timeouts", "truncations", "truncated"),
-    "episode": ("episode", "episodes", "episode_ids"),
-    "step": ("step",),
-}
-
-
-def _library(name: str, what: str, source: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        fix = "Install it with: pip install 'absel-verify[minari]'"
-        raise InputError(f"reading {what} needs {name}", fix, Place(source)) from None
+_OBSERVATIONS = "observations"
+_END_ROLES = ("terminated", "truncated", "done")
 
 
-def read_npz(path: PathLike, named: Mapping[str, str], ignore: Sequence[str]) -> RawTable:
-    try:
-        with open(path, "rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as arrays:
-            return array_table(arrays, str(path), named, ignore)
-    except (OSError, zipfile.BadZipFile) as error:
-        cause = f"cannot read it as NumPy arrays ({error})"
-        raise InputError(cause, "Save it with numpy.savez.", Place(str(path))) from None
-
-
-def read_hdf5(path: PathLike, named: Mapping[str, str], ignore: Sequence[str]) -> RawTable:
-    h5py, place = _library("h5py", "HDF5", str(path)), Place(str(path))
-    try:
-        with h5py.File(os.fspath(path), "r") as arrays:
-            if "episode_0" in arrays and _OBSERVATIONS not in arrays:
-                fix = "Give the folder that holds it, or minari:ID."
-                raise InputError("this is one file of a Minari dataset", fix, place)
-            return array_table(arrays, str(path), named, ignore)
-    except OSError as error:
-        raise InputError(f"cannot read it as HDF5 ({error})", "Check the file.", place) from None
-
-
-def minari_folder(path: PathLike) -> str | None:
-    """The folder that Minari reads, if `path` is that or the dataset's own."""
-    folders = (os.path.join(path, "data"), os.fspath(path))
-    return next((one for one in folders if os.path.isfile(f"{one}/metadata.json")), None)
-
-
-def read_minari(source: PathLike, named: Mapping[str, str], ignore: Sequence[str]) -> RawTable:
-    """`source` is a folder, or minari:ID of a dataset on this machine. Nothing is downloaded."""
-    name = str(source)
-    minari, identifier = _library("minari", "a Minari dataset", name), name[len(MINARI_PREFIX) :]
-    folder = minari_folder(source)
-    try:
-        dataset = minari.MinariDataset(folder) if folder else minari.load_dataset(identifier)
-        episodes = list(dataset.iterate_episodes())
-    except Exception as error:  # a damaged dataset makes Minari raise anything
-        if isinstance(error, FileNotFoundError) and not folder:
-            fix = f"Fetch it with: minari download {identifier}"
-            raise InputError("there is no such dataset on this machine", fix, Place(name)) from None
-        cause = f"Minari cannot read it ({type(error).__name__}: {str(error).rstrip('.')})"
-        raise InputError(cause, "Check it with minari.load_dataset.", Place(name)) from None
-    if not episodes:
-        raise InputError("the dataset has no episodes", place=Place(name))
-    lengths = [len(episode) for episode in episodes]
-    arrays = {
-        key: _joined([getattr(episode, key) for episode in episodes], lengths)
-        for key in (_OBSERVATIONS, "actions", "rewards", "terminations", "truncations")
-    }
-    arrays["episode"] = np.repeat(np.arange(len(episodes)), lengths)
-    return array_table(arrays, name, named, ignore)
-
-
-def _joined(parts: Sequence[Any], lengths: Sequence[int]) -> Any:
-    """The episodes' nested arrays end to end, less the observation after each one's last step."""
-    if isinstance(parts[0], Mapping | tuple):
-        keys = parts[0] if isinstance(parts[0], Mapping) else range(len(parts[0]))
-        return {key: _joined([part[key] for part in parts], lengths) for key in keys}
-    return np.concatenate([part[:length] for part, length in zip(parts, lengths, strict=True)])
-
-
-def array_table(
-    arrays: Mapping[str, Any], name: str, named: Mapping[str, str], ignore: Sequence[str]
-) -> RawTable:
-    """`named` maps roles to the arrays that play them, where the user said so.
-
-    With `observations`, those are the features. Without, every array is a column.
-    """
-    roles = {
-        key: role
-        for role, usual in _ROLE_ARRAYS.items()
-        if role not in named and (key := next((key for key in usual if key in arrays), None))
-    }
-    keys = [key for key in arrays if key != _NEXT and key not in ignore]
-    unread = []
-    if _OBSERVATIONS in arrays:
-        asked = {part.strip() for names in named.values() for part in names.split(",")}
-        unread = [key for key in keys if key not in (_OBSERVATIONS, *roles, *asked)]
-        keys = [key for key in keys if key not in unread]
-    for role in ("action", "reward"):
-        if role not in named and role not in roles.values():
-            fix = f"{near_name(role + 's', arrays)} Name it with --{role}, or pass --{role} none."
-            raise InputError(f"there is no array '{role}s'", fix.strip(), Place(name))
-    columns: dict[str, Array] = {}
-    families, taken = {}, {roles.get(key, key) for key in keys}
-    for key in keys:
-        stem = roles.get(key, str(key))
-        parts = list(_columns(arrays, key, name))
-        if not parts:
-            raise InputError(f"array '{key}' has no columns", "Give it some.", Place(name))
-        if len(parts) == 1 and key != _OBSERVATIONS:
-            found = {stem: parts[0][1]}
-        else:
-            found = {unused_name(stem + (end or "_0"), taken): cells for end, cells in parts}
-            families[stem] = tuple(found)
-        if stem in _ROLE_ARRAYS and stem != "action" and len(parts) != 1:
-            cause = f"array '{key}' has {len(parts):,} numbers a row"
-            raise InputError(
-                cause, "Give one a row, and one environment after another.", Place(name)
-            )
-        _refuse_other_lengths(found, key, columns, keys[0], name)
-        columns |= found
-    table = frame_table(pd.DataFrame(columns, copy=False), name)
-    table.families.update(families)
-    if unread:
+def array_table(arrays: Arrays, name: str, request: Request) -> RawTable:
+    """With `observations`, those are the features. Without, every array is a column."""
+    if "indices" in arrays and "acts" in arrays:
+        return episodes_table(_imitations_episodes(arrays), name, request)
+    keys = _wanted(arrays, request)
+    loaded = {key: dict(_parts(arrays, key, name)) for key in keys}
+    table = _table(loaded, name, request)
+    table.header.extend(arrays)
+    if unread := [key for key in arrays if key not in loaded and key not in request.ignore]:
         table.notes.append(f"These arrays were not read: {listed([*map(str, unread)])}.")
-    if _NEXT in arrays and _OBSERVATIONS in keys and _NEXT not in ignore:
-        following = [cells for _, cells in _columns(arrays, _NEXT, name)]
-        _mark_breaks(table, [columns[member] for member in families[_OBSERVATIONS]], following)
-    for ignored in ignore:
+    for ignored in request.ignore:
         if ignored not in arrays:
             table.leave_out(ignored)
     return table
 
 
-def _columns(holder: Any, key: Any, source: str, path: str = "") -> Iterator[tuple[str, Array]]:
-    """The columns of `holder[key]`, which may be nested, each with the ending of its name."""
+def episodes_table(
+    episodes: Iterable[Arrays], name: str, request: Request, are_whole: bool = True
+) -> RawTable:
+    """Each of `episodes` has its own arrays. Unless they `are_whole`, they are only batches."""
+    found = [_episode(one, name, request) for one in episodes]
+    if not (found := [one for one in found if one]):
+        raise InputError("the log has no episodes", "Give it some steps.", Place(name))
+    shapes = [{key: tuple(parts) for key, parts in one.items()} for one in found]
+    if odd := [k for k, shape in enumerate(shapes) if shape != shapes[0]]:
+        cause = f"episode {odd[0] + 1:,} has other arrays than the first"
+        raise InputError(cause, "Give each the same ones.", Place(name))
+    try:
+        joined: dict[str, object] = {
+            key: _nested({end: np.concatenate([one[key][end] for one in found]) for end in ends})
+            for key, ends in shapes[0].items()
+        }
+    except ValueError:
+        fix = "Give every step as many numbers."
+        raise InputError("an array changes its shape between episodes", fix, Place(name)) from None
+    if are_whole and not _role_keys(joined, request, "episode"):
+        lengths = [_length(next(iter(one.values()))) for one in found]
+        joined["episode"] = np.repeat(np.arange(len(found)), lengths)
+    ignore = [key for key in request.ignore if key not in joined]
+    left_out = {key for key in request.ignore if key in joined}
+    joined = {key: item for key, item in joined.items() if key not in left_out}
+    return array_table(joined, name, Request(request.named, ignore))
+
+
+def _nested(parts: Parts) -> object:
+    return parts[""] if "" in parts else {end[1:]: cells for end, cells in parts.items()}
+
+
+def _episode(arrays: Arrays, source: str, request: Request) -> dict[str, Parts]:
+    """The arrays of one episode, with a row a step in each."""
+    every = _wanted(arrays, Request(request.named, ()))
+    parts = {key: dict(_parts(arrays, key, source)) for key in every}
+    steps = _length(parts[_clock(parts, request, source)])
+    found = {}
+    for key, own in parts.items():
+        if all(not cells.ndim for cells in own.values()):
+            if role_named(key) in _END_ROLES:
+                # imitation's `terminal` only says that the episode is over.
+                flag = "done" if key == "terminal" else key
+                found[flag] = {"": (np.arange(steps) == steps - 1) * bool(own[""])}
+        elif is_observation(key) and _length(own) == steps + 1:
+            found[key] = {end: cells[:-1] for end, cells in own.items()}
+            found[f"next_{key}"] = {end: cells[1:] for end, cells in own.items()}
+        else:
+            found[key] = own
+    _refuse_other_lengths(found, source)
+    return found if steps else {}
+
+
+def _imitations_episodes(arrays: Arrays) -> Iterator[Arrays]:
+    """In its .npz, `indices` says where each later episode begins among the actions."""
+    cuts = np.asarray(arrays["indices"], int)
+    split = {k: np.split(np.asarray(arrays[k]), cuts) for k in ("acts", "rews") if k in arrays}
+    split["obs"] = np.split(np.asarray(arrays.get("obs", ())), cuts + np.arange(len(cuts)) + 1)
+    for k in range(len(cuts) + 1):
+        yield {key: pieces[k] for key, pieces in split.items()}
+
+
+def _wanted(arrays: Arrays, request: Request) -> list[str]:
+    keys = [key for key in arrays if key not in request.ignore]
+    layout = layouts.layout_of(keys)
+    if _OBSERVATIONS in keys:
+        layout = replace(layout, observed=_OBSERVATIONS)
+    unread = layouts.unread_among(keys, layout, request.named)
+    return [key for key in keys if key not in unread]
+
+
+def _role_keys(arrays: Iterable[str], request: Request, role: str) -> list[str]:
+    if role in request.named:
+        asked = {part.strip() for part in request.named[role].split(",")}
+        return [key for key in arrays if key in asked]
+    keys = [key for key in arrays if role_named(key) == role]
+    return sorted(keys, key=lambda key: layouts.NAMES[role].index(layouts.name_key(key)))[:1]
+
+
+def _clock(loaded: Mapping[str, Parts], request: Request, source: str) -> str:
+    """The array that has one row for each step, whatever the others have."""
+    keys = {role: _role_keys(loaded, request, role) for role in REQUIRED}
+    excused = (*request.named, *["reward"] * layouts.layout_of(loaded).may_lack_reward)
+    for role in (role for role in REQUIRED if not keys[role] and role not in excused):
+        fix = f"{near_name(role + 's', loaded)} Name it with --{role}, or pass --{role} none."
+        raise InputError(f"there is no array '{role}s'", fix.strip(), Place(source))
+    if not loaded:
+        raise InputError("the log has no arrays", "Give it some.", Place(source))
+    for key in (*keys["action"], *keys["reward"]):
+        if any(not cells.ndim for cells in loaded[key].values()):
+            fix = "Give plain numbers, a row a step."
+            raise InputError(f"array '{key}' is a single value", fix, Place(source))
+    return next(iter((*keys["action"], *keys["reward"], *loaded)))
+
+
+def _length(parts: Parts) -> int:
+    return min((len(cells) if cells.ndim else 0 for cells in parts.values()), default=0)
+
+
+def _table(loaded: dict[str, Parts], name: str, request: Request) -> RawTable:
+    """What is no array of steps is taken out of `loaded`."""
+    steps = _length(loaded[_clock(loaded, request, name)])
+    stems = {k: role for role in REQUIRED for k in _role_keys(loaded, Request({}, ()), role)}
+    stems = {key: role for key, role in stems.items() if role not in request.named}
+    for key in list(loaded):
+        is_needed = role_named(key) or is_observation(key) or layouts.may_be_next(key)
+        if not is_needed and 2 * _length(loaded[key]) <= steps:  # such as a return an episode
+            del loaded[key]
+    _split_final_observations(loaded, steps)
+    _one_environment_after_another(loaded, request, name)
+    _refuse_other_lengths(loaded, name)
+    taken, tables = {stems.get(key, key) for key in loaded}, []
+    for key, parts in loaded.items():
+        stem = stems.get(key, str(key))
+        found = [one for end, cells in parts.items() for one in _columns(end, cells)]
+        if not found:
+            raise InputError(f"array '{key}' has no columns", "Give it some.", Place(name))
+        if role_named(stem) not in (None, "action") and len(found) != 1:
+            cause = f"array '{key}' has {len(found):,} numbers a row"
+            raise InputError(cause, "Give one a row.", Place(name))
+        is_family = len(found) > 1 or stem.endswith(_OBSERVATIONS)
+        names = [unused_name(stem + (end or "_0"), taken) for end, _ in found if is_family]
+        columns = dict(zip(names or [stem], (cells for _, cells in found), strict=True))
+        tables.append(one := frame_table(pd.DataFrame(columns, copy=False), name))
+        one.families.update({stem: tuple(names)} if names else {})
+        if _OBSERVATIONS in loaded and layouts.subject_of(key)[:1] != ("obs",):
+            one.extras.update(columns)
+    for one in tables[1:]:
+        tables[0].columns.update(one.columns)
+        tables[0].families.update(one.families)
+        tables[0].extras.update(one.extras)
+        tables[0].notes.extend(one.notes)
+    return tables[0]
+
+
+def _split_final_observations(loaded: dict[str, Parts], steps: int) -> None:
+    """Observations may have one more row than the actions, at the end or after each episode."""
+    flags = [one[""] for k, one in loaded.items() if role_named(k) in _END_ROLES and "" in one]
+    ends = np.arange(steps) == steps - 1
+    for flag in (flag for flag in flags if flag.size == steps):
+        ends |= flag.ravel() == 1
+    for key in [key for key in loaded if is_observation(key) and f"next_{key}" not in loaded]:
+        extra = _length(loaded[key]) - steps
+        if steps and extra in (1, ends.sum()):
+            rows = np.arange(steps) + (np.cumsum(ends) - ends) * (extra > 1)
+            loaded[f"next_{key}"] = {end: cells[rows + 1] for end, cells in loaded[key].items()}
+            loaded[key] = {end: cells[rows] for end, cells in loaded[key].items()}
+
+
+def _one_environment_after_another(loaded: dict[str, Parts], request: Request, source: str) -> None:
+    """Arrays of steps × environments, as vector environments and buffers have them, become rows."""
+    flags = {role_named(k): one[""] for k, one in loaded.items() if role_named(k) and "" in one}
+    key = next(iter(_role_keys(loaded, request, "reward")), "")
+    shape = loaded[key].get("", np.zeros(0)).shape[:2] if key else ()
+    shapes = [cells.shape for parts in loaded.values() for cells in parts.values()]
+    # After training, a rollout buffer has flattened some of its arrays.
+    if (
+        len(shape) < 2
+        or shape[1] == 1
+        or any(one[:2] != shape and one[:1] != (math.prod(shape),) for one in shapes)
+    ):
+        return
+    ends = [flags[role].reshape(shape) == 1 for role in _END_ROLES if role in flags]
+    axis = _time_axis(loaded, shape, ends, "first" in flags)
+    if axis is None:
+        raise InputError(
+            f"array '{key}' is {shape[0]:,} × {shape[1]:,}, and nothing shows which way time runs",
+            "Give one row a step with an array `episode`, or add `next_observations`.",
+            Place(source),
+        )
+    for parts in loaded.values():
+        for end, cells in parts.items():
+            if cells.shape[:2] == shape:
+                parts[end] = np.moveaxis(cells, axis, 1).reshape(-1, *cells.shape[2:])
+    steps, runs = shape[axis], shape[1 - axis]
+    loaded["env_id"] = {"": np.repeat(np.arange(runs), steps)}
+
+
+def _time_axis(
+    loaded: Mapping[str, Parts], shape: tuple[int, ...], ends: Sequence[Array], has_starts: bool
+) -> int | None:
+    now = next((one for key, one in loaded.items() if is_observation(key)), {})
+    later = next((one for key, one in loaded.items() if layouts.is_next(key)), {})
+    for end in [end for end in now if end in later and now[end].shape == later[end].shape]:
+        down = np.mean(now[end][1:] == later[end][:-1])
+        across = np.mean(now[end][:, 1:] == later[end][:, :-1])
+        if abs(down - across) > 0.05:
+            return int(across > down)
+    if not ends:
+        return 0 if has_starts and shape[0] > shape[1] else None
+    over = np.logical_or.reduce(ends)
+    if over[:, -1].all() and not over[:, 0].all():
+        return 1
+    is_padded = (over.sum(axis=1) == 1).all()
+    return 0 if shape[0] > shape[1] and not is_padded else None
+
+
+def _parts(
+    holder: Mapping[str, object], key: str, source: str, path: str = ""
+) -> Iterator[tuple[str, Array]]:
+    """The plain arrays in `holder[key]`, which may be nested, each with the ending of its name."""
     path = f"{path}/{key}" if path else str(key)
     try:
         item = holder[key]
-        is_nested = isinstance(item, Mapping) or (
-            isinstance(item, tuple) and all(isinstance(part, np.ndarray | Mapping) for part in item)
-        )
-        if not is_nested and math.prod(getattr(item, "shape", ())[1:]) > MAX_COLUMNS:
+        if isinstance(item, tuple) and all(isinstance(one, np.ndarray | Mapping) for one in item):
+            item = {str(k): part for k, part in enumerate(item)}
+        elif isinstance(item, list) and item and isinstance(item[0], Mapping):
+            item = {inner: [row[inner] for row in item] for inner in item[0]}
+        elif isinstance(item, str) and item.startswith(PACKED):
+            item = unpack(item)
+        if math.prod(getattr(item, "shape", ())[2:]) > MAX_COLUMNS:
             raise too_wide(source)
-        cells = None if is_nested else np.asarray(item)
+        cells = np.zeros(0) if isinstance(item, Mapping) else np.asarray(item)
     except InputError:
         raise
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, KeyError) as error:
         cause = f"cannot read array '{path}' ({str(error).rstrip('.')})"
         raise InputError(cause, "Give plain numbers, as many on each row.", Place(source)) from None
-    if cells is None:
-        for inner in item if isinstance(item, Mapping) else range(len(item)):
-            yield from (
-                (f"_{inner}{end}", part) for end, part in _columns(item, inner, source, path)
-            )
-        return
-    if not cells.ndim or cells.dtype.kind in "cV":
-        what = f"holds {cells.dtype}" if cells.ndim else "is a single value"
-        raise InputError(
-            f"array '{path}' {what}", "Give plain numbers, a row a step.", Place(source)
-        )
-    cells = cells.astype(cells.dtype.newbyteorder("="), copy=False)
-    if cells.ndim == 1:
-        yield "", cells
+    if isinstance(item, Mapping):
+        for inner in item:
+            yield from ((f"_{inner}{end}", one) for end, one in _parts(item, inner, source, path))
+    elif cells.dtype.kind in "cV":
+        fix = "Give plain numbers, a row a step."
+        raise InputError(f"array '{path}' holds {cells.dtype}", fix, Place(source))
     else:
-        flat = cells.reshape(len(cells), math.prod(cells.shape[1:]))
-        yield from ((f"_{k}", column) for k, column in enumerate(flat.T))
+        yield "", cells.astype(cells.dtype.newbyteorder("="), copy=False)
 
 
-def _refuse_other_lengths(
-    found: Mapping[str, Array], key: str, earlier: Mapping[str, Array], first: str, source: str
-) -> None:
-    rows = len(next(iter((earlier or found).values()), ()))
-    for cells in found.values():
-        if len(cells) != rows:
-            cause = f"array '{key}' has {len(cells):,} rows and '{first}' has {rows:,}"
-            fix = "Give each one row a step, without the observation after the last step."
-            raise InputError(cause, fix, Place(source))
+def _columns(end: str, cells: Array) -> list[tuple[str, Array]]:
+    if cells.ndim == 1:
+        return [(end, cells)]
+    flat = cells.reshape(len(cells), math.prod(cells.shape[1:]))
+    return [(f"{end}_{k}", column) for k, column in enumerate(flat.T)]
 
 
-def _mark_breaks(table: RawTable, observed: Sequence[Array], following: Sequence[Array]) -> None:
-    """Where the next row does not show a row's next observation, the history breaks."""
-    place, rows = Place(table.name), len(observed[0])
-    if len(following) != len(observed) or any(len(cells) != rows for cells in following):
-        cause = f"array '{_NEXT}' has another shape than '{_OBSERVATIONS}'"
-        raise InputError(cause, "Give them one shape, or leave it out with --ignore.", place)
-    if "step" in table.columns or "episode" in table.columns:
-        return
-    broken = np.zeros(max(rows - 1, 0), bool)
-    for now, then in zip(observed, following, strict=True):
-        if now.dtype.kind == "f" and then.dtype.kind == "f":
-            broken |= ~np.isclose(now[1:], then[:-1], rtol=1e-5, atol=0, equal_nan=True)
-        else:
-            broken |= now[1:] != then[:-1]
-    marked = np.zeros(rows, bool)
-    for role in ("terminated", "truncated"):
-        marked |= np.asarray(table.columns.get(role, 0) == 1)
-    unmarked = broken & ~marked[:-1]
-    if 2 * unmarked.sum() > (~marked[:-1]).sum():
-        cause = f"on most rows '{_NEXT}' is not the next row of '{_OBSERVATIONS}'"
-        fix = "Give the steps in the order of time, and one environment after another."
-        raise InputError(cause, fix, place)
-    if unmarked.any():
-        table.columns["truncated"] = (marked | np.append(unmarked, False)).astype(np.int8)
-        table.notes.append(
-            f"{unmarked.sum():,} rows count as the end of an episode, because their '{_NEXT}' "
-            "is not the next row."
-        )
+def _refuse_other_lengths(loaded: Mapping[str, Parts], source: str) -> None:
+    lengths = [(k, _length({"": cells})) for k, parts in loaded.items() for cells in parts.values()]
+    for key, rows in lengths:
+        if rows != lengths[0][1]:
+            cause = f"array '{key}' has {rows:,} rows and '{lengths[0][0]}' has {lengths[0][1]:,}"
+            raise InputError(cause, "Give each one row a step.", Place(source))

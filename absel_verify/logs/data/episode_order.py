@@ -17,7 +17,8 @@ class Order:
     rows: Array | None  # None if the table is in order as it stands
     starts: Array
     continues: Array
-    episodes: int
+    opens: Array  # the row is the first on record of an episode, which may be late for a start
+    streams: Array  # the row is the first of its environment
     gaps: int
 
     def of(self, column: Column) -> Column:
@@ -28,28 +29,37 @@ def arrange(
     table: RawTable,
     filled: Array,
     *,
+    stream: Column | None,
     episode: Column | None,
     step: Array | None,
     over: Array,
+    first: Array,
     unsure: Array,
 ) -> Order:
-    """`over` marks rows that end an episode, and `unsure` those that may."""
+    """`over` marks rows that end an episode, `first` those that begin one, and `unsure` those that
+    may end one. `stream` tells several environments apart.
+    """
     placed = filled.copy()
-    for role, column in (("episode", episode), ("step", step)):
+    for role, column in (("environment", stream), ("episode", episode), ("step", step)):
         if column is not None:
             placed &= ~pd.isna(column)
             if 2 * placed.sum() < filled.sum():
                 cause = f"most rows have no {role}"
                 raise InputError(cause, "Fill it in on every row.", Place(table.name))
     rows = np.flatnonzero(placed)
+    source = np.zeros(len(rows), np.int8) if stream is None else pd.factorize(stream[rows])[0]
+    if (grouped := _sorting(source, None)) is not None:
+        rows, source = rows[grouped], source[grouped]
     steps = None if step is None else step[rows].astype(np.int64)
     if episode is not None:
         owner = _episode_numbers(episode[rows], steps)
     else:
-        owner = _episodes_by_step(table, rows, steps, over[rows])
+        owner = _episodes_by_step(table, rows, steps, over[rows], source)
+    if source[-1]:
+        owner = source * len(rows) + pd.factorize(owner, sort=True)[0]
     if (moved := _sorting(owner, steps)) is not None:
         rows, owner, steps = rows[moved], owner[moved], None if steps is None else steps[moved]
-    same = (owner[1:] == owner[:-1]) & ~over[rows[:-1]]
+    same = (owner[1:] == owner[:-1]) & ~over[rows[:-1]] & ~first[rows[1:]]
     starts = np.append(True, ~same)
     if steps is None:
         # A row of no known episode may belong to any that was going on at the time.
@@ -65,8 +75,9 @@ def arrange(
         gaps = int(broken.sum() + late.sum())
         starts &= ~late
     continues = np.append(same & ~broken & ~unsure[rows[:-1]], False)
-    untouched = moved is None and len(rows) == len(filled)
-    return Order(None if untouched else rows, starts, continues, 1 + int((~same).sum()), gaps)
+    untouched = grouped is None and moved is None and len(rows) == len(filled)
+    opens, streams = np.append(True, ~same), np.append(True, np.diff(source) != 0)
+    return Order(None if untouched else rows, starts, continues, opens, streams, gaps)
 
 
 def _episode_numbers(episode: Column, steps: Array | None) -> Array:
@@ -82,11 +93,13 @@ def _episode_numbers(episode: Column, steps: Array | None) -> Array:
     return np.append(ranks, MISSING)[episode.codes]
 
 
-def _episodes_by_step(table: RawTable, rows: Array, steps: Array | None, over: Array) -> Array:
+def _episodes_by_step(
+    table: RawTable, rows: Array, steps: Array | None, over: Array, source: Array
+) -> Array:
     """Without an episode column, a step that falls back begins an episode."""
     if steps is None or pd.Index(steps).is_unique:
         return np.zeros(len(rows), np.int8)
-    falls = np.diff(steps) <= 0
+    falls = (np.diff(steps) <= 0) & (np.diff(source) == 0)
     midway = falls & (steps[1:] > steps.min())
     if 4 * midway.sum() > falls.sum():
         raise InputError(

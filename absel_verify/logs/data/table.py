@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,8 +14,11 @@ import pyarrow.compute as pc
 
 from absel_verify.core import delimited
 from absel_verify.core.errors import InputError, Place, near_name
+from absel_verify.core.results import listed
 from absel_verify.logs.data.columns import Column, compact, words_column
+from absel_verify.logs.data.layouts import layout_of, unread_among
 from absel_verify.logs.data.number_parsing import Locate, parse_columns
+from absel_verify.logs.data.packed import PACKED, unpack
 
 MAX_COLUMNS = 10_000
 
@@ -25,14 +28,31 @@ _PRINTED_LIST = rf"^\s*(\[\s*{_NUMBER}([,\s]+{_NUMBER})*\s*\])?\s*$"
 
 
 @dataclass(frozen=True)
+class Request:
+    """What the user said of a log: the column of some roles, and columns to leave out."""
+
+    named: Mapping[str, str]
+    ignore: Sequence[str]
+
+
+@dataclass(frozen=True)
 class RawTable:
-    """`locate` tells where a row stands. `families` are the columns that each nested one became."""
+    """`locate` tells where a row stands. `families` are the columns that each nested one became.
+
+    `header` has the names as they came, and `extras` the columns that may not become features.
+    """
 
     name: str
     columns: dict[str, Column]
     locate: Locate
     families: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    header: list[str] = field(default_factory=list)
+    extras: set[str] = field(default_factory=set)
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
 
     def members(self, name: str) -> tuple[str, ...]:
         """The column that `name` means, or those of its family."""
@@ -65,8 +85,12 @@ def by_row(name: str) -> Locate:
 
 
 def frame_table(
-    frame: pd.DataFrame, name: str, ignore: Sequence[str] = (), locate: Locate | None = None
+    frame: pd.DataFrame,
+    name: str,
+    request: Request | Sequence[str] = (),
+    locate: Locate | None = None,
 ) -> RawTable:
+    """If `request` is only the columns to leave out, all others are read, whatever their names."""
     levels = [level for level in frame.index.names if level and level not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
 
@@ -82,7 +106,7 @@ def frame_table(
             )
 
     return arrow_table(
-        RawTable(name, {}, locate or by_row(name)), [*map(str, frame.columns)], arrow, ignore
+        RawTable(name, {}, locate or by_row(name)), [*map(str, frame.columns)], arrow, request
     )
 
 
@@ -90,11 +114,20 @@ def arrow_table(
     table: RawTable,
     header: Sequence[str],
     arrow: Callable[[int], pa.ChunkedArray],
-    ignore: Sequence[str],
+    request: Request | Sequence[str],
     separator: str | None = None,
 ) -> RawTable:
     """Fill `table` from `arrow(k)`, the column under `header[k]`. Text files give a `separator`."""
+    ignore = request.ignore if isinstance(request, Request) else request
     wanted, ignored_later = _wanted(table.name, header, ignore)
+    table.header.extend(header)
+    if isinstance(request, Request) and (
+        unread := unread_among(wanted, layout_of(header), request.named)
+    ):
+        table.notes.append(
+            f"These columns are not observations, and were not read: {listed(unread)}."
+        )
+        wanted = {column: k for column, k in wanted.items() if column not in unread}
     texts, taken = {}, set(wanted)
     for column, k in wanted.items():
         members = []
@@ -156,6 +189,12 @@ def _flattened(
     if pa.types.is_struct(cells.type):
         for part, values in zip(cells.type, cells.flatten(), strict=True):
             yield from _flattened(table, f"{name}_{part.name}", values)
+    elif pa.types.is_map(cells.type):
+        keys = pc.unique(
+            pa.chunked_array([part.keys for part in cells.chunks], cells.type.key_type)
+        )
+        for key in keys.sort():
+            yield from _flattened(table, f"{name}_{key}", pc.map_lookup(cells, key, "last"))
     elif pa.types.is_nested(cells.type):
         for k in range(_list_length(table, name, cells)):
             yield from _flattened(table, f"{name}_{k}", pc.list_element(cells, k))
@@ -177,6 +216,8 @@ def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if isinstance(kind, pa.BaseExtensionType) or is_bytes or pa.types.is_fixed_size_binary(kind):
         return pa.chunked_array([[*map(_as_word, cells.to_pandas())]], pa.string())
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        if len(cells) and pc.all(pc.starts_with(cells, PACKED), skip_nulls=False).as_py():
+            return pa.chunked_array([[unpack(cell).ravel() for cell in cells.to_pylist()]])
         return _printed_lists(cells)
     return cells
 
@@ -201,7 +242,7 @@ def _printed_lists(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _list_length(table: RawTable, name: str, cells: pa.ChunkedArray) -> int:
     fix = "Give every row as many items, or leave the column out with --ignore."
-    if pa.types.is_map(cells.type) or pa.types.is_union(cells.type):
+    if pa.types.is_union(cells.type):
         raise InputError(f"column '{name}' holds items that vary by row", fix, Place(table.name))
     lengths = pc.list_value_length(cells).fill_null(-1).to_numpy()
     usual = int(np.bincount(lengths[lengths >= 0], minlength=1).argmax())
