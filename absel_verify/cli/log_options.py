@@ -8,7 +8,7 @@ import typer
 
 from absel_verify.core.defaults import DEFAULT_BINS, ROLES
 
-LOG_FORMATS = "A CSV, TSV, Parquet, .jsonl, .npz or .hdf5 log, a folder, or minari:ID."
+LOG_FORMATS = "A CSV, TSV, Parquet, JSON, .npz or .hdf5 log, a folder, or minari:ID."
 
 _PANEL = "Columns"
 Action = Annotated[
@@ -22,7 +22,7 @@ Reward = Annotated[
 ]
 Role = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="Its column, if named otherwise.", rich_help_panel=_PANEL),
+    typer.Option(metavar="COLUMN", help="Its column if named otherwise, or none.", rich_help_panel=_PANEL),
 ]
 Ignore = Annotated[
     list[str] | None,

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
 
 from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR
 from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
-from absel_verify.core.results import NOT_IN_JSON, UntypedResult, listed
+from absel_verify.core.results import listed
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditVerdict
 from absel_verify.logs.data.columns import Codes, Column, words_column
-from absel_verify.logs.data.log import LogSummary
+from absel_verify.logs.data.reading import LogLike, read_log
 from absel_verify.logs.examiner import Examiner
-from absel_verify.logs.fitting.goodness_of_fit import ModelTest
-from absel_verify.logs.fitting.network import FittedNetwork, FittedRule
+from absel_verify.logs.fitting.network import FittedNetwork
+from absel_verify.logs.fitting.result import FitResult as FitResult
+from absel_verify.logs.fitting.result import FittedRule, ModelTest
 from absel_verify.logs.fitting.structure_learning import RESOLUTION
 from absel_verify.logs.independence.findings import AuditSettings
-from absel_verify.logs.sources import LogLike, read_log
-from absel_verify.model.factored_mdp import Model, ModelSummary, keeping
+from absel_verify.model.factored_mdp import keeping
 from absel_verify.model.spec.builder import read_model_text
 from absel_verify.model.spec.writer import yaml_text
 
@@ -30,29 +29,6 @@ _PREAMBLE = """\
 """
 
 
-@dataclass(frozen=True)
-class FitResult(UntypedResult):
-    """`fitted` is the model. An absent arc is undecided, or weaker than `resolution`.
-
-    `audit` says whether the model's state is Markov in the log, and `model_test` whether its rules
-    fit the log. `warnings` are what the model file says of them.
-    """
-
-    kind: ClassVar[str] = "fit"
-
-    log: LogSummary
-    model: ModelSummary
-    out: str | None
-    method: str
-    resolution: float
-    rules: tuple[FittedRule, ...]
-    notes: tuple[str, ...]
-    fitted: Model = field(metadata=NOT_IN_JSON)
-    audit: AuditedAbstraction | None = None
-    model_test: ModelTest | None = None
-    warnings: tuple[str, ...] = ()
-
-
 def fit(
     source: LogLike,
     out: PathLike | None = None,
@@ -60,20 +36,23 @@ def fit(
     bins: int | None = None,
     columns: Mapping[str, str] | None = None,
     ignore: Sequence[str] = (),
+    force: bool = False,
 ) -> FitResult:
     """Learn a model from a log, audit the log, and test the model against it.
 
     The same log always gives the same model.
 
     Args:
-        source: A DataFrame, a dict of arrays, a log file or folder, or "minari:ID".
+        source: A DataFrame, a dict of arrays, a buffer, a log file or folder, or "minari:ID".
         out: The model file to write, if any.
         bins: How many ranges a real-valued feature is cut into; 8 by default.
         columns: The column of each role, such as "episode", that is named otherwise.
         ignore: Columns that are not features.
+        force: Whether `out` may replace a file that is already there.
 
     Returns:
-        The model as `fitted`, its arcs, and `warnings` if the log contradicts it.
+        The model as `fitted`, its arcs, and `warnings`. The `outcome` is "failed" if the log
+        contradicts the model, and "undecided" if it is too short to. The file is written anyway.
 
     Raises:
         InputError: The log cannot be read or is too wide, or `out` is the log itself.
@@ -83,7 +62,7 @@ def fit(
         >>> fit(simulate("inventory", 5000)).rules[1].parents
         ('season',)
     """
-    with protecting([source], [out]):
+    with protecting([source], [out], force=force):
         log = read_log(source, columns, ignore)
         network, name = FittedNetwork(log, bins), str(out or "the fitted model")
         origin = f"fitted to {log.summary.rows:,} rows of {Path(log.summary.name).name}"
@@ -109,7 +88,7 @@ def fit(
         resolution=RESOLUTION,
         rules=rules,
         notes=tuple(network.notes),
-        fitted=model,
+        _fitted=model,
         audit=audited,
         model_test=tested,
         warnings=warnings,
@@ -145,7 +124,7 @@ def _warnings(
             f"{audited.predictor} helps to predict {audited.target}"
         )
     elif not audited.conclusive:
-        found.append("that log has too little data to audit whether this model's state is Markov")
+        found.append("that log cannot tell whether this model's state is Markov")
     if tested.rejected:
         found.append("the model was rejected as a fit to that log, so an arc is probably missing")
     found += [

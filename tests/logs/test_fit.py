@@ -1,8 +1,10 @@
 """Learning a model file from a log."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from absel_verify import InputError, build_model, check, fit, load, simulate
+from absel_verify import FitResult, InputError, build_model, check, fit, load, save, simulate
 from absel_verify.logs.fitting import network, structure_learning
 from absel_verify.logs.fitting.structure_learning import SettledArcs
 from support.discrete_sources import die
@@ -10,7 +12,7 @@ from support.discrete_sources import die
 
 def test_the_inventorys_arcs_and_verdicts_come_back(cli, tmp_path):
     log, out = tmp_path / "shop.parquet", tmp_path / "shop.yaml"
-    simulate("inventory", 200_000).to_parquet(log)
+    simulate("inventory", 100_000).to_parquet(log)
     rules = {
         r["name"]: set(r["parents"]) for r in cli("fit", log, "--out", out, "--json").json["rules"]
     }
@@ -60,7 +62,7 @@ def test_the_model_of_a_rejected_log_carries_a_warning(cli, tmp_path):
     log, out = tmp_path / "shop.csv", tmp_path / "shop.yaml"
     simulate("inventory", 20_000).drop(columns=["season", "weekday"]).to_csv(log)
     run = cli("fit", log, "--out", out, "--json")
-    assert (run.status, run.json["audit"]["markov"]) == (0, "rejected")
+    assert (run.status, run.json["audit"]["markov"]) == (1, "rejected")
     shown = " ".join(cli("check", out, "--keep", "stock", "--verdict-only").out.split())
     assert "Warning: the audit of that log rejected" in shown
 
@@ -68,7 +70,7 @@ def test_the_model_of_a_rejected_log_carries_a_warning(cli, tmp_path):
 def test_a_model_that_lacks_an_arc_fails_its_test(monkeypatch):
     log = simulate("inventory", 5000)
     sound = fit(log)
-    assert (sound.model_test.rejected, sound.warnings) == (False, ())
+    assert (sound.model_test.rejected, sound.warnings, sound.outcome) == (False, (), "passed")
 
     def blind_to_the_season(child, parents, inputs):
         return SettledArcs([one for one in parents if "season" not in one.name], [], [])
@@ -76,6 +78,7 @@ def test_a_model_that_lacks_an_arc_fails_its_test(monkeypatch):
     monkeypatch.setattr(network, "settle_absent_arcs", blind_to_the_season)
     blind = fit(log)
     assert blind.model_test.rejected and "an arc is probably missing" in blind.fitted.notes[0]
+    assert blind.outcome == "failed"
 
 
 def test_an_arc_that_does_not_fit_its_table_is_warned_of(monkeypatch):
@@ -88,3 +91,51 @@ def test_no_link_to_the_log_is_overwritten_either(tmp_path):
     (tmp_path / "model.yaml").hardlink_to(log)
     with pytest.raises(InputError, match="it is an input"):
         fit(log, tmp_path / "model.yaml")
+
+
+def coins(rows, *names):
+    drawn = np.random.default_rng(0).integers(2, size=(rows, len(names)))
+    return pd.DataFrame(drawn, columns=names)
+
+
+@pytest.mark.parametrize("beside", [0, 5])
+def test_a_pair_of_parents_is_found_among_many(beside):
+    """Also where a stronger parent hides them."""
+    log = coins(600, "action", *(f"n{k}" for k in range(26)))
+    log["reward"] = (log.action ^ log.n20) + beside * log.n3
+    assert set(fit(log).rules[-1].parents) == {"n20", "action", *["n3"] * bool(beside)}
+
+
+def test_any_name_or_word_can_be_written():
+    words = np.array(["a)", "(b", "c?", "? d", "_", "#", "e: f", "action"])
+    log = coins(2000, "g)", "h`i", "j, k")
+    draws = np.random.default_rng(1).integers(len(words), size=(2, len(log)))
+    log = log.assign(word=words[draws[0]], action=words[draws[1]])
+    result = fit(log.assign(reward=(draws[0] < 4) + 2 * log["g)"] + 4 * log["h`i"]))
+    assert set(result.rules[-1].parents) == {"`g)`", "`h'i`", "word"}
+    assert set(result.fitted.actions) == {*words[:4], "(_)", "(#)", *words[6:]}
+    assert not result.model_test.rejected
+
+
+def test_a_log_that_cannot_tell_is_undecided_and_its_model_is_written(cli, tmp_path):
+    simulate("inventory", 30).to_csv(log := tmp_path / "log.csv")
+    run = cli("fit", log, "--out", tmp_path / "m.yaml", "--json")
+    assert (run.status, run.json["outcome"]) == (3, "undecided")
+    saved = FitResult.from_dict(run.json)
+    assert saved.model.estimated and load(tmp_path / "m.yaml").estimated
+    with pytest.raises(InputError, match="Load its model file"):
+        _ = saved.fitted
+
+
+@pytest.mark.parametrize("suffix", ["yaml", "npz"])
+def test_a_fitted_model_stays_estimated_when_saved(tmp_path, suffix):
+    save(fit(coins(100, "x", "action", "reward")).fitted, tmp_path / f"m.{suffix}")
+    assert load(tmp_path / f"m.{suffix}").estimated
+
+
+def test_ends_of_unknown_kind_make_no_terminal_state():
+    shop = simulate("inventory", 600)
+    shop = shop.assign(done=shop.truncated).drop(columns=["terminated", "truncated"])
+    for log in (shop, shop.assign(next_stock=(shop.stock.shift(-1) + shop.done) % 5)):
+        model = fit(log).fitted
+        assert (model.horizon, "ended" in model.components) == (12, False)

@@ -16,7 +16,7 @@ from absel_verify.cli.log_options import (
     ignored_columns,
     named_columns,
 )
-from absel_verify.core.results import UntypedResult
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -32,8 +32,8 @@ def command(
     terminated: Role = None,
     truncated: Role = None,
     ignore: Ignore = None,
-) -> UntypedResult:
-    """Learn a model file from a log, and warn if the log contradicts it."""
+) -> Result:
+    """Learn a model file from a log, and test it against that log."""
     from absel_verify.logs.fit import fit
 
     return fit(log, out, bins=bins, columns=named_columns(context), ignore=ignored_columns(ignore))

@@ -136,7 +136,7 @@ _PERHAPS_NEXT_WORDS = ("new", "after", "post", "following", "successor")
 def name_key(name: object) -> str:
     """What the spellings of one name share: `nextObs`, `next.obs` and `Next Obs` are `next_obs`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).casefold()
-    return "_".join(re.findall(r"[^\W_]+", re.sub(r"['′]|t ?\+ ?1", "_prime_", words)))
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"['′](?![^\W_])|t ?\+ ?1", "_prime_", words)))
 
 
 def layout_of(names: Iterable[object]) -> Layout:

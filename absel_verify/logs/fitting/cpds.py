@@ -1,16 +1,17 @@
-"""The rules of a fitted model, as the model file has them: tables of counted frequencies."""
+"""The variables of a fitted model, and its rules as tables of counted frequencies."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from absel_verify.logs.data.columns import Array, plain_number
-from absel_verify.logs.fitting.nodes import FittedNode, configurations
+from absel_verify.logs.data.columns import Array, Codes, combined, plain_number
 from absel_verify.model.spec.writer import inline
 
 ANYTHING = "_"
@@ -19,12 +20,29 @@ ANYTHING = "_"
 _VISITS_TO_MISS = 15
 
 
-def as_value(label: Any) -> Any:
-    """A component's values are integers or words."""
-    return label if type(label) is int else str(label)
+@dataclass(frozen=True, eq=False)
+class FittedNode:
+    """A variable of the network, known on `rows`. A real one has its `numbers` beside its codes."""
+
+    name: str
+    column: Codes
+    rows: Array
+    numbers: Array | None = None
 
 
-def _groups(parents: Sequence[FittedNode], rows: Array) -> list[tuple[list[Any], Array]]:
+def configurations(parents: Sequence[FittedNode], rows: Array) -> tuple[Array, int]:
+    return combined([(one.column.codes[rows], one.column.size) for one in parents], len(rows))
+
+
+def as_value(label: object) -> int | str:
+    """A component's values are integers or words. Quotes keep `a)` or `a?` one word in YAML."""
+    if type(label) is int:
+        return label
+    is_plain = re.fullmatch(r"\w+|next\(\w+\)", text := str(label))
+    return text if is_plain else DoubleQuotedScalarString(text)
+
+
+def _groups(parents: Sequence[FittedNode], rows: Array) -> list[tuple[list[int | str], Array]]:
     """Each combination of the parents' values that was seen, with its rows."""
     keys, _ = configurations(parents, rows)
     order = np.argsort(keys, kind="stable")
@@ -42,16 +60,16 @@ def combinations(parents: Sequence[FittedNode], rows: Array) -> tuple[int, int]:
     return min(len(pd.unique(configurations(parents, rows)[0])), every), every
 
 
-def _table(given: Sequence[FittedNode], rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
-    return {"given": inline([node.name for node in given]), "table": [*map(inline, rows)]}
+def _table(given: Sequence[FittedNode], rows: Sequence[Sequence[object]]) -> dict[str, object]:
+    return {"given": inline([as_value(node.name) for node in given]), "table": [*map(inline, rows)]}
 
 
 def rule_of(
     child: FittedNode, parents: Sequence[FittedNode], names: Collection[str], is_reward: bool
-) -> Any:
+) -> object:
     """A combination that was never seen gets the variable's distribution over all rows."""
 
-    def distribution(rows: Array) -> Any:
+    def distribution(rows: Array) -> object:
         if child.numbers is not None:
             return plain_number(float(f"{child.numbers[rows].mean():.6g}"))
         codes, counts = np.unique(child.column.codes[rows], return_counts=True)
@@ -82,7 +100,7 @@ def noise_of(child: FittedNode, parents: Sequence[FittedNode]) -> float:
     return float(f"{noise:.4g}") if noise > 1e-9 * child.numbers[child.rows].std() else 0
 
 
-def availability_of(action: FittedNode, parents: Sequence[FittedNode]) -> dict[str, Any] | None:
+def availability_of(action: FittedNode, parents: Sequence[FittedNode]) -> dict[str, object] | None:
     """An action that was never taken in a well-visited place counts as not available there."""
     column = action.column
     withheld = [

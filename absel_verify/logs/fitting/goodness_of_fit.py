@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, logsumexp
 
 from absel_verify.logs.data.columns import Array, combined, spread_sample
-from absel_verify.logs.fitting.cpds import ANYTHING, as_value
-from absel_verify.logs.fitting.nodes import FittedNode, configurations
+from absel_verify.logs.fitting.cpds import ANYTHING, FittedNode, as_value, configurations
+from absel_verify.logs.fitting.result import ModelTest
 from absel_verify.model.expressions.tree import Var
 from absel_verify.model.factored_mdp import REWARD, Model
 
@@ -20,15 +19,6 @@ _CONCENTRATIONS = (1.0, 10.0, 100.0)
 _SHARES = (1.0, 1 / 8, 1 / 64, 1 / 512)
 _MOST_ROWS = 1_000_000
 _CLOSE = 1e-9
-
-
-@dataclass(frozen=True)
-class ModelTest:
-    """The written model against the log. `coverage` is the share of steps that could tell."""
-
-    rejected: bool
-    p_value: float
-    coverage: float
 
 
 def log_evidence(contexts: Array, outcomes: Array, fitted: Array) -> float:

@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.results import listed
-from absel_verify.logs.data.columns import Codes
+from absel_verify.logs.data.columns import Codes, Column, is_words
 from absel_verify.logs.data.log import Log
+from absel_verify.logs.data.table import unused_name
 from absel_verify.logs.features.discretization import Discretizer
 from absel_verify.logs.features.observed import Observer
 from absel_verify.logs.fitting.cpds import (
     ANYTHING,
+    FittedNode,
     as_value,
     availability_of,
     combinations,
     noise_of,
     rule_of,
 )
-from absel_verify.logs.fitting.goodness_of_fit import ModelTest, model_test
-from absel_verify.logs.fitting.nodes import FittedNode
+from absel_verify.logs.fitting.goodness_of_fit import model_test
+from absel_verify.logs.fitting.result import FittedRule, ModelTest
 from absel_verify.logs.fitting.structure_learning import learn_parents, settle_absent_arcs
 from absel_verify.logs.independence.lagged_features import AbstractLog
+from absel_verify.model.expressions.memory import HIDDEN
 from absel_verify.model.expressions.parser import is_plain_name
 from absel_verify.model.expressions.tree import ACTION, next_value, now
 from absel_verify.model.factored_mdp import REWARD, Model, keeping
@@ -38,24 +40,31 @@ MAX_VALUES = 1000
 _FEW_STARTS = 100
 
 
-@dataclass(frozen=True)
-class FittedRule:
-    """`undecided` lists what the log can show neither to be a parent nor not to be one.
-
-    `too_large` are those of them that do matter, but would make the rule's table too long.
-    """
-
-    name: str
-    parents: tuple[str, ...]
-    undecided: tuple[str, ...]
-    rows: int
-    combinations_seen: int
-    combinations: int
-    too_large: tuple[str, ...] = ()
-
-
 def _quoted(name: str) -> str:
     return name if is_plain_name(name) else f"`{name}`"
+
+
+def _expressible(log: Log, notes: list[str]) -> Log:
+    """The log with other spellings for the few names and words that a model file cannot hold."""
+    taken = set(log.features)
+
+    def respelt(text: str, spelling: str, used: set[str]) -> str:
+        if spelling != text:
+            spelling = unused_name(spelling, used)
+            notes.append(f"A model file cannot hold '{text}', so it is written '{spelling}'.")
+        return spelling
+
+    def column_of(column: Column) -> Column:
+        words = set(column.categories) if is_words(column) else set()
+        marks = {k: respelt(k, f"({k})", words) for k in (ANYTHING, HIDDEN) if k in words}
+        return column.rename_categories(marks) if marks else column
+
+    features = {
+        respelt(name, name.replace("`", "'"), taken): column_of(column)
+        for name, column in log.features.items()
+    }
+    actions = {name: column_of(column) for name, column in log.actions.items()}
+    return replace(log, features=features, actions=actions)
 
 
 def _trace(log: Log, bins: int | None) -> AbstractLog:
@@ -78,8 +87,9 @@ class FittedNetwork:
     """The variables of one step and of the start, and their parents."""
 
     def __init__(self, log: Log, bins: int | None) -> None:
-        self.log, self.trace = log, _trace(log, bins)
         self.notes: list[str] = []
+        self.log = log = _expressible(log, self.notes)
+        self.trace = _trace(log, bins)
         trace, coding = self.trace, self.trace.coding
         usable, moved = np.flatnonzero(trace.usable), np.flatnonzero(trace.has_next)
         self.now = {
@@ -93,7 +103,8 @@ class FittedNetwork:
         while self.end_name in self.now:
             self.end_name += "_"
         ends = trace.usable & (log.ended == 1)
-        self.end = FittedNode(f"next({self.end_name})", Codes(log.ended, [0, 1]), usable)
+        told = np.flatnonzero(trace.usable & (log.end_known | (log.ended == 1)))
+        self.end = FittedNode(f"next({self.end_name})", Codes(log.ended, [0, 1]), told)
         # The reward may read the state entered, which is on record unless the episode stopped.
         later = [*[self.end] * bool(ends.any()), *self.next.values()] if len(moved) else []
         known = np.flatnonzero(trace.has_next | ends) if len(moved) else usable
@@ -149,7 +160,7 @@ class FittedNetwork:
         ]
         return model_test(model, nodes, [*self.now.values(), self.action], parts, alpha)
 
-    def description(self, estimated: str) -> dict[str, Any]:
+    def description(self, estimated: str) -> dict[str, object]:
         summary, names = self.log.summary, {*self.now, "action", self.end_name}
         reads = self.parents[self.reward]
         parts = {
@@ -170,6 +181,11 @@ class FittedNetwork:
                 "An arc from a next value may stand for a draw that both share and the log hides. "
                 "What drives that draw then acts through the arc."
             )
+        if summary.unknown_ends and self.end not in self.parents:
+            self.notes.append(
+                "The log does not say which episodes reached a terminal state, so the model has "
+                "none. Name the column that does with --terminated."
+            )
         if self.reward.numbers is not None:
             self.notes.append("The reward has many values, so it is a table of means with noise.")
         if binned := [name for name, node in self.now.items() if node.column.binned]:
@@ -178,7 +194,7 @@ class FittedNetwork:
             self.notes.append(f"No arc from {listed(fixed)} could be seen: it never varies.")
         return {key: part for key, part in parts.items() if part is not None}
 
-    def _components(self, names: set[str]) -> dict[str, Any]:
+    def _components(self, names: set[str]) -> dict[str, object]:
         rows = np.flatnonzero(self.trace.usable & self.log.starts)
         if len(rows) < _FEW_STARTS:
             self.notes.append(
@@ -186,7 +202,7 @@ class FittedNetwork:
             )
         firsts = [FittedNode(node.name, node.column, rows) for node in self.now.values()]
         reads = learn_parents({node: [n for n in firsts if n is not node] for node in firsts})
-        components: dict[str, Any] = {}
+        components: dict[str, object] = {}
         for (name, entered), first in zip(self.next.items(), firsts, strict=True):
             components[name] = {
                 "values": inline([*map(as_value, first.column.labels)]),
@@ -205,7 +221,7 @@ class FittedNetwork:
             )
         return components
 
-    def _available(self) -> dict[str, Any] | None:
+    def _available(self) -> dict[str, object] | None:
         reads = learn_parents({self.action: list(self.now.values())})[self.action]
         if available := availability_of(self.action, reads):
             self.notes.append(
@@ -217,7 +233,8 @@ class FittedNetwork:
 
     def _horizon(self) -> int | None:
         """The length at which episodes were cut off, if several were and none ran longer."""
-        lengths = self.trace.age[~self.log.continues] + 1
-        cut = lengths[(self.log.ended == 0)[~self.log.continues]][:-1]
+        is_last = self.trace.usable & ~(self.trace.has_next & np.roll(self.trace.usable, -1))
+        lengths = self.trace.age[is_last] + 1
+        cut = lengths[self.log.ended[is_last] == 0][:-1]
         longest = int(lengths.max())
         return longest if np.sum(cut == longest) > max(1, len(cut) / 2) else None

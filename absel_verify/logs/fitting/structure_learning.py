@@ -12,12 +12,12 @@ import pandas as pd
 from pgmpy.base import DAG
 from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 from pgmpy.structure_score import BaseStructureScore
-from scipy.special import gammaln
+from scipy.special import gammaln, xlogy
 
 from absel_verify.core.progress import announce
 from absel_verify.logs.data.columns import Array, spread_sample
+from absel_verify.logs.fitting.cpds import FittedNode, configurations
 from absel_verify.logs.fitting.goodness_of_fit import log_evidence
-from absel_verify.logs.fitting.nodes import FittedNode, configurations
 from absel_verify.logs.independence import betting_kernels as kernels
 from absel_verify.logs.independence.e_values import (
     LaggedColumn,
@@ -33,7 +33,8 @@ MAX_TABLE_ROWS = 20_000
 RESOLUTION = 0.05
 
 _SEARCHED_ROWS = 200_000
-_MOST_PAIRED = 25
+_SCREENED_ROWS = 30_000
+_PAIRS_TRIED = 10
 _ALPHA = 0.01
 _RANK_CUTS = (0.02, 0.5, 0.98)
 
@@ -90,10 +91,9 @@ def learn_parents(
     start.add_nodes_from(key.values())
     for node in children:
         announce(f"parents of {node.name}")
-        inputs = [key[p] for p in candidates[node] if p not in children and p.column.size > 1]
-        # Adding one arc at a time misses parents that tell nothing alone, as in a xor.
-        pairs = itertools.combinations(inputs, 2) if len(inputs) <= _MOST_PAIRED else ()
-        seeds = [(), *pairs, tuple(inputs)]
+        inputs = [p for p in candidates[node] if p not in children and p.column.size > 1]
+        pairs = _likely_pairs(node, [], inputs)
+        seeds = [tuple(key[p] for p in one) for one in ((), *pairs, inputs)]
         best = max(seeds, key=lambda parents: score.local_score(key[node], parents))
         start.add_edges_from((parent, key[node]) for parent in best)
     announce("searching for arcs")
@@ -110,6 +110,52 @@ def learn_parents(
         node: [p for p in options if graph.has_edge(key.get(p), key.get(node))]
         for node, options in candidates.items()
     }
+
+
+def _likely_pairs(
+    child: FittedNode, parents: Sequence[FittedNode], inputs: Sequence[FittedNode]
+) -> list[tuple[FittedNode, FittedNode]]:
+    """Of all pairs of `inputs`, those that tell most about the child beyond its `parents`.
+
+    Adding one arc at a time misses parents that tell nothing alone, as in a xor. The pairs are
+    ranked by a G statistic in standard deviations, which is quick enough for thousands of them.
+    """
+    pairs = list(itertools.combinations(inputs, 2))
+    if len(pairs) <= _PAIRS_TRIED:
+        return pairs
+    rows = spread_sample(child.rows, _SCREENED_ROWS)
+    held = pd.factorize(configurations(parents, rows)[0])[0]
+    outcomes, classes = pd.factorize(_outcomes(child, rows, held))
+    codes = {node: node.column.codes[rows].astype(np.int64) for node in inputs}
+
+    def explained(keys: Array) -> tuple[float, int]:
+        """The log-likelihood of a table with a row for each key, and its free parameters."""
+        if keys.max() * len(classes) > 4 * len(rows):
+            keys = pd.factorize(keys)[0]
+        counts, visits = np.bincount(keys * len(classes) + outcomes), np.bincount(keys)
+        counts, visits = counts[counts > 0], visits[visits > 0]
+        return xlogy(counts, counts).sum() - xlogy(visits, visits).sum(), len(counts) - len(visits)
+
+    base, known = explained(held)
+    if not known:  # the parents settle the outcome
+        return []
+    scores = {}
+    for k, first in enumerate(inputs):
+        with_first = held * first.column.size + codes[first]
+        for second in inputs[k + 1 :]:
+            fit, free = explained(with_first * second.column.size + codes[second])
+            added = max(free - known, 1)
+            scores[first, second] = (2 * (fit - base) - added) / math.sqrt(2 * added)
+    return sorted(pairs, key=lambda pair: -scores[pair])[:_PAIRS_TRIED]
+
+
+def _outcomes(child: FittedNode, rows: Array, keys: Array) -> Array:
+    """The child's values, or for a real one its ranks among the rows with one key."""
+    if child.numbers is None:
+        return child.column.codes[rows].astype(np.int64)
+    # The outer ranks too, since a rare large reward hardly moves a median.
+    ranks = pd.Series(child.numbers[rows]).groupby(keys).rank(pct=True).to_numpy()
+    return np.searchsorted(_RANK_CUTS, ranks)
 
 
 @dataclass(frozen=True)
@@ -153,7 +199,26 @@ def settle_absent_arcs(
             undecided.append(node)
         if matters:
             too_large.append(node)
+    if parents and not too_large and (pair := _pair_that_matters(child, parents, absent, keys)):
+        if len(pd.unique(configurations([*parents, *pair], child.rows)[0])) <= MAX_TABLE_ROWS:
+            return settle_absent_arcs(child, [*parents, *pair], inputs)
+        undecided, too_large = [*undecided, *pair], [*pair]
     return SettledArcs(parents, [node for node in absent if node in undecided], too_large)
+
+
+def _pair_that_matters(
+    child: FittedNode, parents: Sequence[FittedNode], absent: Sequence[FittedNode], keys: Array
+) -> tuple[FittedNode, FittedNode] | None:
+    """Two absent inputs that matter only together, and that stronger parents have hidden."""
+    some = spread_sample(np.arange(len(keys)), _SEARCHED_ROWS)
+    rows, keys = child.rows[some], keys[some]
+    outcomes = _outcomes(child, rows, keys)
+    fitted = _frequencies(keys, outcomes)
+    for pair in _likely_pairs(child, parents, absent):
+        evidence = log_evidence(configurations([*parents, *pair], rows)[0], outcomes, fitted)
+        if evidence > math.log(len(absent) ** 3 / _ALPHA):
+            return pair
+    return None
 
 
 def _evidence_in_contexts(
@@ -164,11 +229,7 @@ def _evidence_in_contexts(
     Its context may be set by the parents, or by inputs that are absent themselves. So it is tested
     with the parents held fixed, and again with all other inputs held fixed too.
     """
-    outcomes = child.column.codes[child.rows].astype(np.int64)
-    if child.numbers is not None:
-        # The outer ranks too, since a rare large reward hardly moves a median.
-        ranks = pd.Series(child.numbers[child.rows]).groupby(keys).rank(pct=True).to_numpy()
-        outcomes = np.searchsorted(_RANK_CUTS, ranks)
+    outcomes = _outcomes(child, child.rows, keys)
     # Where the parents settle the outcome, nothing else can matter.
     open_rows = np.flatnonzero(_frequencies(keys, outcomes) < 1)
     open_rows = spread_sample(open_rows, _SEARCHED_ROWS)

@@ -95,9 +95,8 @@ LEROBOT = pd.DataFrame(
         "task_index": 0,
     }
 )
-RLLIB = LAKE.set_axis(
-    ["eps_id", "t", "obs", "actions", "rewards", "new_obs", "terminateds", "truncateds"], axis=1
-)
+RLLIB_NAMES = "eps_id t obs actions rewards new_obs terminateds truncateds"
+RLLIB = LAKE.set_axis(RLLIB_NAMES.split(), axis=1)
 RLLIB = RLLIB.assign(dones=DONE, vf_preds=LAKE.after / 7, prev_actions=0, agent_index=0)
 
 # Each with whether it tells terminal states, and whether it shows the last observations.
