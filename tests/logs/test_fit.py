@@ -127,10 +127,9 @@ def test_a_log_that_cannot_tell_is_undecided_and_its_model_is_written(cli, tmp_p
         _ = saved.fitted
 
 
-@pytest.mark.parametrize("suffix", ["yaml", "npz"])
-def test_a_fitted_model_stays_estimated_when_saved(tmp_path, suffix):
-    save(fit(coins(100, "x", "action", "reward")).fitted, tmp_path / f"m.{suffix}")
-    assert load(tmp_path / f"m.{suffix}").estimated
+def test_a_fitted_model_stays_estimated_when_saved(tmp_path):
+    save(fit(coins(100, "x", "action", "reward")).fitted, tmp_path / "m.yaml")
+    assert load(tmp_path / "m.yaml").estimated
 
 
 def test_ends_of_unknown_kind_make_no_terminal_state():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from absel_verify.core.errors import InputError, Place
@@ -64,7 +65,8 @@ def _expressible(log: Log, notes: list[str]) -> Log:
         for name, column in log.features.items()
     }
     actions = {name: column_of(column) for name, column in log.actions.items()}
-    return replace(log, features=features, actions=actions)
+    summary = msgspec.structs.replace(log.summary, features=tuple(features))
+    return replace(log, summary=summary, features=features, actions=actions)
 
 
 def _trace(log: Log, bins: int | None) -> AbstractLog:
