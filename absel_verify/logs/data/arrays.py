@@ -202,7 +202,7 @@ def _one_environment_after_another(loaded: dict[str, Parts], request: Request, s
     """Arrays of steps × environments, as vector environments and buffers have them, become rows."""
     flags = {role_named(k): one[""] for k, one in loaded.items() if role_named(k) and "" in one}
     key = next(iter(_role_keys(loaded, request, "reward")), "")
-    shape = loaded[key].get("", np.zeros(0)).shape[:2] if key else ()
+    shape: tuple[int, ...] = loaded[key].get("", np.zeros(0)).shape[:2] if key else ()
     shapes = [cells.shape for parts in loaded.values() for cells in parts.values()]
     # After training, a rollout buffer has flattened some of its arrays.
     if (

@@ -13,7 +13,7 @@ import pandas as pd
 
 from absel_verify.model.expressions.numbers import numbers_first
 
-Array = np.ndarray[Any, Any]
+Array = np.ndarray
 
 # Numbers are an array, with NaN where one is missing. Words are a categorical.
 Column = Any

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,14 +38,16 @@ def parse_columns(
     return {name: columns.pop(name).parsed(certain, notes) for name in texts}
 
 
-def _matches(texts: Any, pattern: str) -> Array:
+def _matches(texts: pa.Array, pattern: str) -> Array:
     return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
 class _Text:
     """One column, worked on through its distinct cells."""
 
-    def __init__(self, name: str, cells: Any, separator: str | None, locate: Locate) -> None:
+    def __init__(
+        self, name: str, cells: pa.ChunkedArray, separator: str | None, locate: Locate
+    ) -> None:
         self.name, self.separator, self.locate = name, separator, locate
         encoded = pa.chunked_array(cells).cast(pa.large_string()).combine_chunks()
         encoded = encoded.dictionary_encode()
@@ -119,7 +120,7 @@ class _Text:
         )
 
     @staticmethod
-    def _numbers(texts: Any, mark: str) -> Array:
+    def _numbers(texts: pa.Array, mark: str) -> Array:
         texts = pc.replace_substring_regex(texts, rf"{_GROUP[mark]}|^\+", "")
         texts = pc.replace_substring(pc.replace_substring(texts, ",", "."), "−", "-")
         try:

@@ -121,7 +121,7 @@ def _json(path: PathLike) -> tuple[list[Arrays], list[int]]:
     first, line = texts[lines[0] - 1].strip(), 1
     is_one = Path(path).suffix.lower() == ".json" and not re.fullmatch(r"\{.*\}", first)
     try:
-        records = []
+        records: list[Arrays] = []
         for line in [1] if is_one else lines:
             found = json.loads("\n".join(texts) if is_one else texts[line - 1])
             for record in found if is_one and isinstance(found, list) else [found]:
@@ -245,7 +245,7 @@ def read_delimited(path: PathLike, required: Sequence[str], request: Request) ->
 
     def key(cell: str) -> str:
         role = layouts.role_named(re.sub(r"[\W_]0\W?$", "", cell))
-        return role if role in required and role not in request.named else cell
+        return role if role and role in required and role not in request.named else cell
 
     layout = delimited.find_layout(path, required, key)
     header = [re.sub(f"^'({FORMULA})", r"\1", name) for name in layout.header]

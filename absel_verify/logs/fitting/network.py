@@ -196,7 +196,7 @@ class FittedNetwork:
             self.notes.append(f"No arc from {listed(fixed)} could be seen: it never varies.")
         return {key: part for key, part in parts.items() if part is not None}
 
-    def _components(self, names: set[str]) -> dict[str, object]:
+    def _components(self, names: set[str]) -> dict[str, dict[str, object]]:
         rows = np.flatnonzero(self.trace.usable & self.log.starts)
         if len(rows) < _FEW_STARTS:
             self.notes.append(
@@ -204,7 +204,7 @@ class FittedNetwork:
             )
         firsts = [FittedNode(node.name, node.column, rows) for node in self.now.values()]
         reads = learn_parents({node: [n for n in firsts if n is not node] for node in firsts})
-        components: dict[str, object] = {}
+        components: dict[str, dict[str, object]] = {}
         for (name, entered), first in zip(self.next.items(), firsts, strict=True):
             components[name] = {
                 "values": inline([*map(as_value, first.column.labels)]),
