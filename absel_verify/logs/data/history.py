@@ -5,6 +5,7 @@ Next values are never features. They check the order of the rows, and show an ep
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -73,6 +74,8 @@ def next_values(
     `header` also has the columns that were left out.
     """
     hinted = [name for name in columns if name not in observed and may_be_next(name)]
+    if any(re.fullmatch(r"(obs|state|s)[03]", name) for name in columns):  # s1, s2, s3 are a row
+        hinted = [name for name in hinted if not re.fullmatch(r"(obs|state|s)2", name)]
     if not hinted:
         return {}
     present = [name for name in columns if name not in hinted]
@@ -143,16 +146,17 @@ def are_reset_rows(steps: Steps, after: Array, first: Array) -> bool:
     if steps.following and _unlike(steps, after - 1, after).any():
         return False
     pays = steps.reward != 0
-    if pays[first].all() and pays[after + 1].mean() > 0.5 and pays.mean() > 0.5:
-        return True
+    share = pays[after + 1].mean()
+    fits = pays[first].all() and share > 0.5 and (1 - share) ** len(after) < 1e-3
     for column in steps.features.values():
         values = column.codes if is_words(column) else column
         end, row, start = (values[after + k].astype(float) for k in (-1, 0, 1))
-        if _related(end, row) > _CLEARLY_RELATED and _related(row, start) < _UNRELATED:
-            return True
-        if len({*start, *values[first]}) == 1 and start[0] not in row:
-            return True
-    return False
+        before, later = _related(end, row), _related(row, start)
+        if later > _CLEARLY_RELATED and before < _UNRELATED:
+            return False
+        fits |= before > _CLEARLY_RELATED and later < _UNRELATED
+        fits |= len({*start, *values[first]}) == 1 and start[0] not in row
+    return bool(fits)
 
 
 def _related(first: Array, second: Array) -> float:

@@ -105,7 +105,7 @@ _COMMON_NAMES = {
     "action": "act",
     "reward": "rew",
     "episode": "episodes episode_id episode_ids episode_idx episode_number ep ep_id trajectory "
-    "trajectory_id traj_id",
+    "trajectory_id traj_id session_id",
     "step": "timestep time_step step_id step_idx step_index",
     "terminated": "terminal termination is_terminated next_terminated",
     "truncated": "timeout truncation is_truncated time_limit_truncated next_truncated",

@@ -274,10 +274,12 @@ class _Reading:
             known &= ~history.masked_ends(steps)
         if self.layout.bootstraps:
             ages = run_lengths(steps.continues)
-            ended = np.where(ages == ages.max(), MISSING, ended).astype(np.int8)
-            self.note(
-                "The longest episodes' last rewards may hold a value estimate, and went unused."
-            )
+            at_limit = ages == ages.max()
+            rewards = steps.reward[at_limit]
+            # A critic's values are never round numbers.
+            if not np.allclose(rewards, np.round(rewards, 2), rtol=1e-6, atol=0):
+                ended = np.where(at_limit, MISSING, ended).astype(np.int8)
+                self.note("The last step of the longest episodes may pay a critic's value: unused.")
         return replace(steps, ended=ended, end_known=known & (ended >= 0))
 
     def _missing_cells(self, steps: Steps) -> int:

@@ -16,6 +16,8 @@ def log_blocks(log: LogSummary) -> list[Block]:
         f"{count(log.rows, 'row')} in {count(log.episodes, 'episode')}. "
         f"Features: {listed(log.features, 12)}."
     )
+    if log.layout:
+        text += f" Layout: {log.layout}."
     if log.missing_cells or log.gaps:
         text += (
             f" The history breaks at {count(log.missing_cells, 'missing cell')} "

@@ -477,3 +477,23 @@ def test_starts_that_earn_nothing_are_no_reset_rows():
     cell, cue = np.resize(range(4), 2000), np.random.default_rng(0).integers(5, 9, size=2000)
     table = pd.DataFrame({"seen": np.where(cell, cell, cue), "action": 0, "reward": cell > 0})
     assert read_log(table.assign(terminated=cell == 3)).summary.rows == 2000
+
+
+def test_a_log_that_begins_midway_has_no_reset_rows_either():
+    """Its first row pays and no start does, but each start goes on into the next row."""
+    cell, cue = np.resize(range(4), 2000), np.random.default_rng(0).integers(9, size=500).repeat(4)
+    table = pd.DataFrame({"cue": cue, "action": 0, "reward": cell > 0, "terminated": cell == 3})
+    assert read_log(table[2:]).summary.rows == 1998
+
+
+def test_a_shift_register_is_not_the_future():
+    bits = np.random.default_rng(0).integers(2, size=300)
+    table = pd.DataFrame({f"s{k}": np.roll(bits, -k) for k in (1, 2, 3)})
+    assert len(read_log(table.assign(action=0, reward=0)).features) == 3
+
+
+def test_round_rewards_at_a_rollout_buffers_longest_ends_are_used():
+    arrays = ARRAYS | {"episode_starts": FIRST, "advantages": LAKE.reward}
+    assert_is_the_lake(arrays, False)
+    log = read_log(arrays | {"rewards": LAKE.reward + 0.123456 * TIMEOUT})
+    assert set(log.reward[log.ended >= 0]) <= {0, 1}
