@@ -19,7 +19,7 @@ import numpy as np
 import stormpy
 
 from absel_verify import load
-from absel_verify.core.budget import Budget
+from absel_verify.core.budget import WORK_A_SECOND, Budget
 from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.factored.linear_ceiling import linear_ceiling
 from absel_verify.solvers.factored.tensor_values import TensorSolver
@@ -119,7 +119,7 @@ def linear_ceilings() -> str:
     rows = []
     for machines in (20, 50, 100):
         began = time.perf_counter()
-        ceiling = linear_ceiling(structure_of(machines), Budget(10))
+        ceiling = linear_ceiling(structure_of(machines), Budget(work=10 * WORK_A_SECOND))
         seconds, (earned, error) = time.perf_counter() - began, rule_of_thumb(machines)
         policy = f"{earned:.1f} ± {2 * error:.1f}", f"{ceiling / earned - 1:.1%}"
         rows.append([machines, f"{ceiling:.1f}", f"{seconds:.1f}", *policy])
@@ -144,7 +144,7 @@ def main() -> None:
         "## `check` with the default budget",
         large_models(),
         "## The ceiling by linear programming",
-        "It gets 10 s. The policy reboots a machine that is likely to be down and whose neighbours "
+        "It gets the counted work of 10 s. The policy reboots a machine that is likely to be down and whose neighbours "
         "are likely to be up. Its estimate is from 20,000 episodes, with two standard errors.",
         linear_ceilings(),
     )

@@ -1,8 +1,8 @@
 """The range with memory on standard POMDPs, beside Storm's belief exploration at equal time.
 
-`python -m benchmarks.memory_ranges FOLDER [SECONDS ...]`, or the folder in ABSEL_VERIFY_POMDPS. It
+`python -m benchmarks.memory_ranges FOLDER [SECONDS]`, or the folder in ABSEL_VERIFY_POMDPS. It
 holds .pomdp files, and an expected.json that gives each one's `optimum` and SARSOP's range
-`with_memory`. With seconds of your own it writes no report. It needs `pip install stormpy`.
+`with_memory`. It needs `pip install stormpy`.
 """
 
 from __future__ import annotations
@@ -11,9 +11,11 @@ import json
 import math
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,21 +23,32 @@ import stormpy
 import stormpy.pomdp
 
 from absel_verify import load
-from absel_verify.core.budget import Budget
+from absel_verify.core.budget import WORK_A_SECOND, Budget
 from absel_verify.model.flat.enumeration import enumerate_states
+from absel_verify.model.flat.sparse import Array, SparseMDP
 from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.solvers.beliefs.hidden_model import observe
-from benchmarks.record import table, time_command, write_report
+from absel_verify.solvers.ceilings import memory_range
+from absel_verify.solvers.criterion import Criterion
+from absel_verify.solvers.ranges import Range
+from benchmarks.record import table, write_report
 
-TIMEOUTS = (20.0, 5.0)
-COLUMNS = ["File", "absel-verify", "Seconds", "Storm", "SARSOP", "Width / allowed"]
+SECONDS = 20.0
+STORMS_PRECISION = 1e-6  # relative; its ends are no more exact than this, and may even cross
+COLUMNS = ["File", "absel-verify", "CPU seconds", "Storm", "SARSOP", "Width / allowed"]
 
 
-def ours(path: Path, seconds: float) -> tuple[list[float], float]:
-    timing = time_command("cost", path, "--timeout", seconds, "--json")
-    [observed] = [a for a in json.loads(timing.output)["abstractions"] if a["name"] == "observed"]
-    low, high = observed["with_memory"]["value_range"]
-    return [-math.inf if low is None else low, math.inf if high is None else high], timing.seconds
+def posed(path: Path) -> tuple[SparseMDP, Array, Criterion]:
+    source = load(path)
+    structure, seen = DependencyGraph(source), source.abstractions["observed"]
+    listing = enumerate_states(structure, structure.cone_of_influence(seen.reads), Budget())
+    return listing.mdp, listing.labels(seen), Criterion.of(source)
+
+
+def ours(path: Path, seconds: float) -> tuple[Range, float]:
+    began = time.process_time()
+    found = memory_range(*posed(path), Budget(work=seconds * WORK_A_SECOND), tolerance=1e-8)
+    return found, time.process_time() - began
 
 
 def prism_text(path: Path) -> tuple[str, float]:
@@ -43,10 +56,8 @@ def prism_text(path: Path) -> tuple[str, float]:
 
     Also gives what that adds to every value.
     """
-    source = load(path)
-    structure, seen = DependencyGraph(source), source.abstractions["observed"]
-    listing = enumerate_states(structure, structure.cone_of_influence(seen.reads), Budget())
-    model, discount = observe(listing.mdp, listing.labels(seen)).model, float(source.discount)
+    mdp, labels, criterion = posed(path)
+    model, discount = observe(mdp, labels).model, criterion.discount
     bonus, end = 1 - min(0.0, model.reward.min()), model.label[-1] + 2
     lines = ["pomdp", "observables o endobservables", "module m"]
     lines += [f"s : [0..{model.size}] init 0;", f"o : [0..{end}] init 0;"]
@@ -66,8 +77,9 @@ def prism_text(path: Path) -> tuple[str, float]:
     return "\n".join([*lines, f'label "end" = s={model.size};']), bonus / (1 - discount)
 
 
-def explore(path: str, is_ceiling: bool, found) -> None:
+def explore(path: str, is_ceiling: bool, seconds: float, found) -> None:
     """Ever larger unfoldings give floors, and ever finer grids give ceilings."""
+    signal.setitimer(signal.ITIMER_PROF, seconds)  # which ends this process
     program = stormpy.parse_prism_program(path)
     [asked] = stormpy.parse_properties('Rmax=? [F "end"]', program)
     building = stormpy.BuilderOptions()
@@ -95,36 +107,34 @@ def storms(path: Path, seconds: float) -> list[float]:
     ends = [context.Value("d", end, lock=False) for end in (-math.inf, math.inf)]
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "model.prism")).write_text(text)
-        jobs = [context.Process(target=explore, args=(str(file), k, ends[k])) for k in (0, 1)]
-        deadline = time.monotonic() + seconds
-        for job in jobs:
-            job.start()
-        for job in jobs:
-            job.join(max(0, deadline - time.monotonic()))
-            job.kill()
+        for k, end in enumerate(ends):
+            (job := context.Process(target=explore, args=(str(file), k, seconds, end))).start()
+            job.join()
     return [end.value - added for end in ends]
 
 
-def span(ends: list[float]) -> str:
-    return f"{ends[0]:.6g} to {ends[1]:.6g}"
+def span(ends: Sequence[float]) -> str:
+    return f"{ends[0]:.8g} to {ends[1]:.8g}"
 
 
 def section(folder: Path, seconds: float) -> str:
-    rows, within, overlap, ahead = [], 0, 0, 0
+    rows, within, overlap, ahead, level = [], 0, 0, 0, 0
     for name, known in json.loads((folder / "expected.json").read_text()).items():
         (found, took), peer = ours(folder / name, seconds), storms(folder / name, seconds)
-        (low, high), width = known["with_memory"], found[1] - found[0]
-        share = width / max(high - low, 1e-3 * abs(known["optimum"]))
+        low, high = known["with_memory"]
+        share = found.width / max(high - low, 1e-3 * abs(known["optimum"]))
         digit = 1e-5 * abs(high)  # SARSOP's ends have six digits
-        overlap += found[0] <= high + digit and low - digit <= found[1]
-        within, ahead = within + (share <= 1), ahead + (width < peer[1] - peer[0])
+        overlap += found.low <= high + digit and low - digit <= found.high
+        within, is_ahead = within + (share <= 1), found.width < peer[1] - peer[0]
+        ahead += is_ahead
+        level += not is_ahead and found.is_within(STORMS_PRECISION)
         rows.append(
             [name, span(found), f"{took:.1f}", span(peer), span([low, high]), f"{share:.3f}"]
         )
     return (
-        f"## With `--timeout {seconds:g}`\n\nOf {len(rows)} ranges, {overlap} overlap SARSOP's, "
-        f"{within} are within the allowed width, and {ahead} are narrower than Storm's.\n\n"
-        + table(COLUMNS, rows)
+        f"Of {len(rows)} ranges, {overlap} overlap SARSOP's, and {within} are within the allowed "
+        f"width. {ahead} are narrower than Storm's, and {level} more are within Storm's own "
+        f"precision of {STORMS_PRECISION:g}.\n\n" + table(COLUMNS, rows)
     )
 
 
@@ -133,21 +143,20 @@ def main() -> None:
     if not folder:
         print("Skipped: name a folder of .pomdp files, or set ABSEL_VERIFY_POMDPS.")
         return
-    time_command("cost", min(Path(folder).glob("*.pomdp")), "--timeout", 20)  # fills Numba's cache
-    sections = [section(Path(folder), s) for s in list(map(float, sys.argv[2:])) or TIMEOUTS]
-    if sys.argv[2:]:
-        print(*sections, sep="\n\n")
-        return
-    sys.argv[1:] = ["FOLDER"]
+    seconds = float(sys.argv[2]) if sys.argv[2:] else SECONDS
+    ours(min(Path(folder).glob("*.pomdp")), 0.5)  # loads the compiled loops
+    sys.argv[1:] = ["FOLDER", f"{seconds:g}"]
     write_report(
         "memory-ranges",
         "The range with memory",
-        "`cost` runs on files of Cassandra's POMDP collection. Its time is the whole command's, "
-        "from start-up to the report. The allowed width is the larger of 0.1% of the optimum and "
-        "the width that SARSOP reached in at most 4 s, on another run.",
-        f"stormpy {version('stormpy')} gets the same timeout for each end, on a core each. It "
-        "unfolds ever more beliefs for the low end, and uses ever finer grids for the high end.",
-        *sections,
+        "The search over beliefs runs on files of Cassandra's POMDP collection, with the counted "
+        f"work of {seconds:g} s and a tolerance of 1e-8. `cost` runs the same search, but may stop "
+        "it sooner. Its CPU time runs from the file to the range, with the libraries loaded. The "
+        "allowed width is the larger of 0.1% of the optimum and the width that SARSOP reached in "
+        "at most 4 s, on another run.",
+        f"stormpy {version('stormpy')} gets {seconds:g} CPU seconds for each end. It unfolds ever "
+        "more beliefs for the low end, and uses ever finer grids for the high end.",
+        section(Path(folder), seconds),
     )
 
 
