@@ -75,7 +75,8 @@ def main() -> None:
     write_report(
         "estimates",
         "Estimates beside exact values",
-        f"The optimum of instance 1 is known in {len(known)} of {len(wanted)} domains that were run, of {len(DOMAINS)}. In "
+        f"The optimum of instance 1 is known in {len(known)} of {len(wanted)} domains "
+        f"that were run, of {len(DOMAINS)}. In "
         f"{sum(share >= NEAR_OPTIMAL for share in known)} of those, the search gets "
         f"{NEAR_OPTIMAL:.0%} of the way to it from random play.",
         results,

@@ -144,7 +144,8 @@ def main() -> None:
         "## `check` with the default budget",
         large_models(),
         "## The ceiling by linear programming",
-        "It gets the counted work of 10 s. The policy reboots a machine that is likely to be down and whose neighbours "
+        "It gets the counted work of 10 s. "
+        "The policy reboots a machine that is likely to be down and whose neighbours "
         "are likely to be up. Its estimate is from 20,000 episodes, with two standard errors.",
         linear_ceilings(),
     )

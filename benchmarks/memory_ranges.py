@@ -154,8 +154,9 @@ def main() -> None:
         "it sooner. Its CPU time runs from the file to the range, with the libraries loaded. The "
         "allowed width is the larger of 0.1% of the optimum and the width that SARSOP reached in "
         "at most 4 s, on another run.",
-        f"stormpy {version('stormpy')} gets {seconds:g} CPU seconds for each end. It unfolds ever "
-        "more beliefs for the low end, and uses ever finer grids for the high end.",
+        f"stormpy {version('stormpy')} gets {seconds:g} CPU seconds for each end, which include "
+        "building its model. It unfolds ever more beliefs for the low end, and uses ever finer "
+        "grids for the high end.",
         section(Path(folder), seconds),
     )
 

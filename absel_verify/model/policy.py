@@ -18,7 +18,7 @@ from absel_verify.core.files import PathLike
 from absel_verify.core.results import listed
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Number, Rounding, Value
-from absel_verify.model.factored_mdp import Abstraction, Model, State, keeping
+from absel_verify.model.factored_mdp import HIDDEN, Abstraction, Model, State, keeping
 from absel_verify.model.memory import remembering
 from absel_verify.model.policy_columns import (
     ACTION,
@@ -187,12 +187,27 @@ def policy_of(
     for k, (name, rule) in zip(table.columns.values(), seen.entries.items(), strict=True):
         values = extended.values_of_expression(rule.expr)
         readers[k] = _plain if values is None else partial(Spellings(values).value, column=name)
+        if model.hidden != HIDDEN and values and model.hidden in values:
+            table = _with_own_mark(table, k, values, model.hidden)
     if time is not None:
         readers[time] = _step
     actions = partial(Spellings(model.actions).value, column=ACTION)
     distributions = _distributions(table, readers, (action, actions), chance)
     columns = (*seen.entries, *[clock] * (time is not None))
     return Policy(table.place.file or "policy", columns, distributions, seen)
+
+
+def _with_own_mark(table: _PolicyCells, k: int, values: Sequence[Value], mark: str) -> _PolicyCells:
+    """Up to version 0.2.0 the mark for what is hidden was `#`, even where that is a value too."""
+    if any(cells[k] in (mark, "_") for _, cells in table.rows):
+        return table
+    meant = [word for word in (HIDDEN, mark) if word in values]
+    rows = [
+        (line, [*cells[:k], word, *cells[k + 1 :]])
+        for line, cells in table.rows
+        for word in (meant if cells[k] == HIDDEN else [cells[k]])
+    ]
+    return table._replace(rows=rows)
 
 
 def _table(source: PolicyLike, ignore: str | Iterable[str]) -> _PolicyCells:

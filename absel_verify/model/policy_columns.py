@@ -97,11 +97,10 @@ def abstraction_of_columns(
 
 
 def _shows_hidden(model: Model, plain: Abstraction, cells: Sequence[Set[str]]) -> bool:
-    """Whether a component's column has `#`, as where a context hides it."""
+    """Whether a component's column has a mark that is none of its values, as a context shows."""
     return any(
-        HIDDEN in column
-        and name in model.components
-        and HIDDEN not in model.components[name].values
+        name in model.components
+        and bool((column & {HIDDEN, model.hidden}).difference(model.components[name].values))
         for name, column in zip(plain.entries, cells, strict=True)
     )
 

@@ -67,7 +67,7 @@ def drawn(cells: Array, first: int, uniform: float) -> Array:
 
 
 @compiled
-def _hashed_row(tables: Tables, key: int, slots: Array, cursor: Array) -> int:
+def _hashed_row(tables: Tables, key: Array, slots: Array, cursor: Array) -> int:
     """The first cell of the row for the current parents, or -1."""
     keys, index = tables.keys, tables.index
     count, mixed = np.int64(keys[key]), np.uint64(key)

@@ -178,9 +178,10 @@ class BatchQuery:
                     known[item] = len(values)
                     values.append(item)
                 codes.append(known[item])
-                chances.append(chance if whole else float(chance) if len(outcomes) > 1 else 1.0)
+                chances.append(chance)
         if whole:
             scale = math.lcm(*{int(chance.q) for chance in chances})
-            chances = [int(chance * scale) for chance in chances]
-        weights = np.array(chances, object if whole else float)
+            weights = np.array([int(chance * scale) for chance in chances], object)
+        else:
+            weights = np.array(list(map(float, chances)))
         return np.array(counts, np.int64), np.array(codes, np.int32), weights

@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
-from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, simplest_near
+from absel_verify.model.expressions.numbers import ONE, ZERO, Probability
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.flat.batch_inference import Column
@@ -42,7 +40,7 @@ def enumerate_kernel(model: Model, budget: Budget) -> EnumeratedMDP:
     assert kernel is not None
     budget.reserve(len(kernel.weight) * BYTES_A_TRANSITION)
     budget.spend(1_000 + len(kernel.weight) / 5)
-    states = _reachable(kernel)
+    states = kernel.reachable()
     situation, action = np.nonzero(kernel.available[states])
     rows = states[situation].astype(np.int64) * kernel.n_actions + action
     lengths = np.diff(kernel.first_entry)[rows]
@@ -54,10 +52,10 @@ def enumerate_kernel(model: Model, budget: Budget) -> EnumeratedMDP:
     node[states] = np.arange(len(states))
     entered = np.where(kernel.terminal, len(states), node)
 
-    weights, error = _nearest(kernel.weight[entries])
+    weights, error = _nearest(kernel, kernel.weight[entries])
     error = 2 * error + float(lengths.max() + 1) * EPSILON
     chance = np.maximum(weights / np.add.reduceat(weights, firsts)[pair], SMALLEST)
-    amounts, amount_error = _nearest(kernel.reward[entries])
+    amounts, amount_error = _nearest(kernel, kernel.reward[entries])
     reward = np.add.reduceat(chance * amounts, firsts)
     relative = amount_error + error + float(lengths.max() + 1) * EPSILON
     errors = (relative * chance + UNDERFLOW) * abs(amounts) + UNDERFLOW * (amounts != 0)
@@ -85,7 +83,7 @@ def enumerate_kernel(model: Model, budget: Budget) -> EnumeratedMDP:
     if 0 < lengths[cancelled].sum() <= MAX_EXACT_CASES:
         means = [outcomes(k)[0] for k in cancelled.tolist()]
         reward[cancelled], reward_error[cancelled] = rounded(means)
-    start, start_error = _nearest(kernel.start_weight[states])
+    start, start_error = _nearest(kernel, kernel.start_weight[states])
     start_error = 2 * start_error + 2 * EPSILON
     mdp = with_end(
         np.where(start > 0, np.maximum(start / math.fsum(start.tolist()), SMALLEST), 0),
@@ -99,23 +97,11 @@ def enumerate_kernel(model: Model, budget: Budget) -> EnumeratedMDP:
     return EnumeratedMDP(mdp, {now(STATE): Column(states, model.components[STATE].values)})
 
 
-def _nearest(given: Array) -> tuple[Array, float]:
+def _nearest(kernel: TransitionKernel, given: Array) -> tuple[Array, float]:
     """Floats for the exact numbers that `given` stand for, and their relative error."""
     if len(np.unique(given[:: 1 + len(given) // (10 * _FEW_NUMBERS)])) <= _FEW_NUMBERS:
         distinct = np.unique(given)
         if len(distinct) <= _FEW_NUMBERS:
-            nearest = np.array([float(simplest_near(number)) for number in distinct.tolist()])
+            nearest = np.array([float(kernel.exact(number)) for number in distinct.tolist()])
             return nearest[np.searchsorted(distinct, given)], EPSILON
     return given, RELATIVE_ERROR / 2
-
-
-def _reachable(kernel: TransitionKernel) -> Array:
-    """The states in which an action may have to be chosen, ascending."""
-    count, starts = kernel.n_states, np.flatnonzero(kernel.start_weight)
-    lengths = np.diff(kernel.first_entry)
-    counted = np.repeat(kernel.available.ravel(), lengths) & ~kernel.terminal[kernel.next_state]
-    bounds = np.append(0, np.cumsum(counted))[kernel.first_entry[:: kernel.n_actions]]
-    targets = np.append(kernel.next_state[counted], starts)
-    arcs = np.ones(len(targets)), targets, np.append(bounds, len(targets))
-    graph = sparse.csr_array(arcs, shape=(count + 1, count + 1))
-    return np.sort(csgraph.breadth_first_order(graph, count, return_predecessors=False))[:-1]

@@ -212,7 +212,7 @@ def _alike(mdp: SparseMDP, pair: Array) -> tuple[Array, Array]:
     """One situation of each kind, and each one's kind. A kind has the same rewards and moves."""
     rng = np.random.default_rng(0)
     by_pair = mdp.sparse_moves @ rng.random(mdp.size) + 1, mdp.reward, mdp.reward_error
-    by_action = rng.random(pair.shape[1])[mdp.action]
+    by_action = rng.random(pair.shape[1:])[mdp.action]
     digests = [np.bincount(mdp.situation, by_action * part)[:-1] for part in by_pair]
     kind = np.zeros(len(pair), np.int64)
     for digest in digests:

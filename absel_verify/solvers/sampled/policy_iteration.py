@@ -20,8 +20,7 @@ from absel_verify.model.flat.sparse import Array
 from absel_verify.model.spec.abstractions import keeping
 from absel_verify.simulation.compiled import CompiledSampler
 from absel_verify.solvers.sampled.episodes import play, returns, work_of_scores
-from absel_verify.solvers.sampled.inputs import Encoder
-from absel_verify.solvers.sampled.regression import Regressor
+from absel_verify.solvers.sampled.networks import Encoder, Regressor
 
 _RUNS, _STEPS_A_ROUND = 128, 8
 _ACTIONS_TRIED = 8
