@@ -74,7 +74,7 @@ def fit(
             network.test(model, DEFAULT_ALPHA),
             network.rules(),
         )
-        if warnings := _warnings(audited, tested, rules):
+        if warnings := _warnings(audited, tested, rules, network.hides_terminals):
             # At the top, where whoever opens the file sees them.
             description = {"notes": [f"Warning: {one}." for one in warnings], **description}
             model = read_model_text(text := _PREAMBLE + yaml_text(description), name)
@@ -115,7 +115,10 @@ def _audit(network: FittedNetwork) -> AuditedAbstraction:
 
 
 def _warnings(
-    audited: AuditedAbstraction, tested: ModelTest, rules: Sequence[FittedRule]
+    audited: AuditedAbstraction,
+    tested: ModelTest,
+    rules: Sequence[FittedRule],
+    hides_terminals: bool,
 ) -> tuple[str, ...]:
     found = []
     if audited.markov is AuditVerdict.REJECTED:
@@ -127,6 +130,11 @@ def _warnings(
         found.append("that log cannot tell whether this model's state is Markov")
     if tested.rejected:
         found.append("the model was rejected as a fit to that log, so an arc is probably missing")
+    if hides_terminals:
+        found.append(
+            "that log does not say which episodes reached a terminal state, so this model has "
+            "none; name the column that does with --terminated"
+        )
     found += [
         f"{rule.name} also depends on {listed(rule.too_large)}, for which its table has no room"
         for rule in rules

@@ -138,3 +138,12 @@ def test_ends_of_unknown_kind_make_no_terminal_state():
     for log in (shop, shop.assign(next_stock=(shop.stock.shift(-1) + shop.done) % 5)):
         model = fit(log).fitted
         assert (model.horizon, "ended" in model.components) == (12, False)
+
+
+def test_rewards_at_ends_of_unknown_kind_count_and_the_fit_is_undecided():
+    log = coins(2000, "x", "action")
+    log = log.assign(reward=log.x & log.action, done=log.x & log.action)
+    result = fit(log)
+    assert (result.rules[-1].parents, result.outcome) == (("x", "action"), "undecided")
+    assert "--terminated" in result.warnings[-1]
+    assert fit(log, columns={"terminated": "done"}).outcome == "passed"

@@ -39,6 +39,8 @@ MAX_FEATURES = 60
 MAX_VALUES = 1000
 
 _FEW_STARTS = 100
+# Of the ends at a time limit, so many may look otherwise because of gaps and missing cells.
+_STRAY_SHARE = 0.1
 
 
 def _quoted(name: str) -> str:
@@ -108,8 +110,10 @@ class FittedNetwork:
         told = np.flatnonzero(trace.usable & (log.end_known | (log.ended == 1)))
         self.end = FittedNode(f"next({self.end_name})", Codes(log.ended, [0, 1]), told)
         # The reward may read the state entered, which is on record unless the episode stopped.
-        later = [*[self.end] * bool(ends.any()), *self.next.values()] if len(moved) else []
-        known = np.flatnonzero(trace.has_next | ends) if len(moved) else usable
+        self.hides_terminals = self._may_hide_terminals()
+        reads_later = len(moved) and not self.hides_terminals
+        later = [*[self.end] * bool(ends.any()), *self.next.values()] if reads_later else []
+        known = np.flatnonzero(trace.has_next | ends) if reads_later else usable
         numbers = log.reward.astype(float) if coding.reward.binned else None
         self.reward = FittedNode("reward", coding.fine_reward, known, numbers)
         inputs = [*self.now.values(), self.action]
@@ -122,6 +126,20 @@ class FittedNetwork:
         reads = self.parents[self.reward]
         if ends.any() and self.end not in reads and set(reads) & set(entered):
             reads.append(self.end)
+
+    def _may_hide_terminals(self) -> bool:
+        """Whether there are ends of unknown kind that a time limit alone does not explain."""
+        trace, log = self.trace, self.log
+        if not log.summary.unknown_ends or (log.ended == 1).any():
+            return False
+        goes_on = trace.has_next & np.roll(trace.usable, -1)
+        is_last = trace.usable & ~goes_on & ~log.end_known
+        is_last[np.flatnonzero(trace.usable)[-1]] = False  # the log may stop anywhere
+        is_early = trace.age[is_last] < trace.age[trace.usable].max()
+        only_there = (
+            ~np.isin(entry.codes[is_last], entry.codes[goes_on]) for entry in trace.entries.values()
+        )
+        return any(rows.sum() > _STRAY_SHARE * is_last.sum() for rows in (is_early, *only_there))
 
     def _entered(self) -> dict[str, Codes]:
         """Each feature on the next row. Where there is none, it matches anything."""
@@ -182,11 +200,6 @@ class FittedNetwork:
             self.notes.append(
                 "An arc from a next value may stand for a draw that both share and the log hides. "
                 "What drives that draw then acts through the arc."
-            )
-        if summary.unknown_ends and self.end not in self.parents:
-            self.notes.append(
-                "The log does not say which episodes reached a terminal state, so the model has "
-                "none. Name the column that does with --terminated."
             )
         if self.reward.numbers is not None:
             self.notes.append("The reward has many values, so it is a table of means with noise.")

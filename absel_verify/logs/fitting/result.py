@@ -71,7 +71,7 @@ class FitResult(Result, frozen=True, kw_only=True):
         is_rejected = self.audit.markov is AuditVerdict.REJECTED or self.model_test.rejected
         if is_rejected or any(rule.too_large for rule in self.rules):
             return Outcome.FAILED
-        return Outcome.PASSED if self.audit.conclusive else Outcome.UNDECIDED
+        return Outcome.UNDECIDED if self.warnings or not self.audit.conclusive else Outcome.PASSED
 
     def to_dict(self) -> Document:
         document = Result.to_dict(msgspec.structs.replace(self, _fitted=None))

@@ -48,7 +48,7 @@ def _next_step(result: FitResult) -> str:
             "Log the features that are missing, and fit again."
         )
     if result.outcome is Outcome.UNDECIDED:
-        return "It is open whether this model fits the log. `audit` says what to log next."
+        return "It is open whether this model fits the log: see its warnings below."
     return "Add the discount to the model, read its rules, and then `check` abstractions on it."
 
 
