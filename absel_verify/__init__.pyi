@@ -25,8 +25,8 @@ from .learners.checks.harness.result import RegressResult as RegressResult
 from .learners.checks.regress import regress as regress
 from .logs.audit import AuditResult as AuditResult
 from .logs.audit import audit as audit
-from .logs.fit import FitResult as FitResult
 from .logs.fit import fit as fit
+from .logs.fitting.result import FitResult as FitResult
 from .logs.simulate import simulate as simulate
 from .markov.procedure import Verdict as Verdict
 from .markov.witness import Witness as Witness

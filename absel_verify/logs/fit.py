@@ -15,8 +15,7 @@ from absel_verify.logs.data.columns import Codes, Column, words_column
 from absel_verify.logs.data.reading import LogLike, read_log
 from absel_verify.logs.examiner import Examiner
 from absel_verify.logs.fitting.network import FittedNetwork
-from absel_verify.logs.fitting.result import FitResult as FitResult
-from absel_verify.logs.fitting.result import FittedRule, ModelTest
+from absel_verify.logs.fitting.result import FitResult, FittedRule, ModelTest
 from absel_verify.logs.fitting.structure_learning import RESOLUTION
 from absel_verify.logs.independence.findings import AuditSettings
 from absel_verify.model.factored_mdp import keeping
