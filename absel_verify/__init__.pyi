@@ -1,13 +1,13 @@
-from .analysis.assessment import AbstractionResult as AbstractionResult
-from .analysis.check import CheckResult as CheckResult
 from .analysis.check import check as check
 from .analysis.classify import ClassifyResult as ClassifyResult
 from .analysis.classify import classify as classify
 from .analysis.cost.command import cost as cost
 from .analysis.cost.results import CostResult as CostResult
-from .analysis.evaluate import EvaluateResult as EvaluateResult
 from .analysis.evaluate import evaluate as evaluate
-from .analysis.suggest import SuggestResult as SuggestResult
+from .analysis.results import AbstractionResult as AbstractionResult
+from .analysis.results import CheckResult as CheckResult
+from .analysis.results import EvaluateResult as EvaluateResult
+from .analysis.results import SuggestResult as SuggestResult
 from .analysis.suggest import suggest as suggest
 from .certificates.recheck import RecheckResult as RecheckResult
 from .certificates.recheck import recheck as recheck

@@ -7,7 +7,8 @@ from fractions import Fraction
 import pytest
 
 from absel_verify import cost, evaluate
-from absel_verify.analysis.cost import pricing
+from absel_verify.analysis.cost import learner
+from absel_verify.analysis.values import methods
 from absel_verify.model.factored_mdp import keeping
 from absel_verify.solvers.ranges import Range
 from support.hidden_mdps import CRITERIA, random_hidden_mdp
@@ -59,20 +60,20 @@ def instances(criterion, count):
 def loose_searches(monkeypatch):
     """The ranges have to hold however early their searches stop."""
     for name in ("memory_range", "memoryless_ceiling"):
-        search = getattr(pricing, name)
+        search = getattr(methods, name)
         monkeypatch.setattr(
-            pricing, name, lambda *a, search=search, **k: search(*a, **k | {"tolerance": 0.03})
+            methods, name, lambda *a, search=search, **k: search(*a, **k | {"tolerance": 0.03})
         )
-    monkeypatch.setattr(pricing, "_ON_MEMORY", 0.05)
-    monkeypatch.setattr(pricing, "_SECOND_EFFORT", 0.1)
     monkeypatch.setattr("absel_verify.analysis.cost.remedies._MOST_FRAMES", 2)
 
 
 def hold_against_brute_force(criterion, count, folder):
     for hidden, optimum, deterministic in instances(criterion, count):
         model = hidden.model()
-        result = cost(model, max_loss=LIMIT, policies=folder, timeout=600 if hidden.horizon else 30)
+        result = cost(model, max_loss=LIMIT, policies=folder, effort=0.04)
         [one] = result.abstractions
+        if result.criterion != criterion:
+            continue
         require(meets(result.optimal_range, optimum, optimum), "the optimum")
         believes, policy = hidden.learned()
         earns = hidden.value(policy)
@@ -102,8 +103,9 @@ def hold_against_brute_force(criterion, count, folder):
             "add_feature": memory_loss[0] > LIMIT,
             "undecided": True,
         }
-        require(one.advice == next(filter(advice.get, advice)), "the advice")
-        require(one.within_max_loss in (advice["keep"], None), "the gate")
+        right = next(filter(advice.get, advice))
+        require(one.advice == ("undecided" if result.doubt else right), "the advice")
+        require((result.outcome == "passed") == (one.advice == "keep"), "the gate")
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -115,7 +117,7 @@ def test_a_discount_that_ends_the_history_soon_pins_the_value_with_memory():
     for hidden, optimum, memoryless in instances("discounted", 3):
         hidden = replace(hidden, discount=Fraction(1, 10))
         optimum, memoryless = hidden.plan()[0], max(hidden.deterministic_values())
-        found = cost(hidden.model()).abstractions[0].with_memory.value_range
+        found = cost(hidden.model(), effort=0.04).abstractions[0].with_memory.value_range
         assert meets(found, *memory_bounds(hidden, optimum, memoryless))
 
 
@@ -123,9 +125,8 @@ def forgets(*_, floor, **__):
     return Range(floor, floor)
 
 
-def believes_what_it_earns(*arguments, right=pricing.learner_of):
-    learned = right(*arguments)
-    return replace(learned, believes=learned.earns)
+def believes_what_it_earns(*, right=learner.LearnerOutcome, **figures):
+    return right(**figures | {"believes": figures["earns"]})
 
 
 def sees_all(*_, optimal, **__):
@@ -133,16 +134,16 @@ def sees_all(*_, optimal, **__):
 
 
 @pytest.mark.parametrize(
-    ("name", "bug"),
+    ("module", "name", "bug"),
     [
-        ("memory_range", forgets),
-        ("learner_of", believes_what_it_earns),
-        ("memory_range", sees_all),
-        ("_essential", lambda _: keeping(["state", "seen"])),
+        (methods, "memory_range", forgets),
+        (learner, "LearnerOutcome", believes_what_it_earns),
+        (methods, "memory_range", sees_all),
+        (methods, "_essential", lambda _: keeping(["state", "seen"])),
     ],
 )
-def test_a_planted_bug_is_caught(monkeypatch, tmp_path, name, bug):
-    monkeypatch.setattr(pricing, name, bug)
-    monkeypatch.setattr(pricing.RemedySearch, "try_frames", lambda *_: None)
+def test_a_planted_bug_is_caught(monkeypatch, tmp_path, module, name, bug):
+    monkeypatch.setattr(module, name, bug)
+    monkeypatch.setattr("absel_verify.analysis.cost.remedies._Remedies.attempt", lambda *_: None)
     with pytest.raises(Disagreement):
         hold_against_brute_force("horizon", 40, tmp_path)

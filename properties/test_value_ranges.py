@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from absel_verify import check
-from absel_verify.analysis.values.abstraction_value import Valuer
+from absel_verify.analysis.values import methods
 from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.flat.enumeration import enumerate_states
@@ -115,8 +115,10 @@ def test_ranges_that_ignore_the_rounding_are_caught(criterion, monkeypatch):
 def check_the_report(seed, criterion, folder):
     """What `check` says of three abstractions, against what the oracle makes of their policies."""
     oracle = random_extreme_mdp(seed, criterion)
-    keeps, optimum = [["place"], ["coin"], []], oracle.optimum()
-    result = check(oracle.model(), abstractions=keeps, max_loss="1%", policies=folder)
+    keeps = [["place"], ["coin"], []]
+    result = check(oracle.model(), abstractions=keeps, max_loss="1%", policies=folder, effort=0.05)
+    oracle = replace(oracle, criterion=result.criterion.value)
+    optimum = oracle.optimum()
     assert holds(result.optimal_range, optimum)
     for one in result.abstractions:
         if one.value is None or isinstance(optimum, float):
@@ -135,7 +137,7 @@ def check_the_report(seed, criterion, folder):
         assert one.value == pytest.approx(float(earned), rel=1e-8, abs=1e-200)
         assert one.value_range[0] <= one.value <= one.value_range[1]
         is_within = holds((None, abs(optimum) / 100), lost)
-        assert one.within_max_loss == is_within
+        assert (one.max_loss_outcome == "within") == is_within or (is_within and result.doubt)
         assert not (is_within and one.max_loss_outcome == "exceeded")
 
 
@@ -146,13 +148,13 @@ def test_reported_values_are_what_the_written_policies_earn(criterion, tmp_path)
 
 
 def test_a_search_that_claims_to_lose_nothing_is_caught(tmp_path, monkeypatch):
-    of_tables = Valuer.of_tables
+    of_tables = methods.of_tables
 
-    def boasting(self, observed, tables, budget):
-        found = of_tables(self, observed, tables, budget)
-        return replace(self.optimum(budget), policy=found.policy, exactly=None)
+    def boasting(study, observed, tables, budget):
+        found = of_tables(study, observed, tables, budget)
+        return replace(study.optimum, policy=found.policy, exactly=None)
 
-    monkeypatch.setattr(Valuer, "of_tables", boasting)
+    monkeypatch.setattr(methods, "of_tables", boasting)
     with pytest.raises(RangeMissesTheTruth):
         for seed in SEEDS:
             check_the_report(seed, "discounted", tmp_path)

@@ -7,114 +7,105 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from absel_verify.analysis.assessment import AbstractionResult, Assessor
-from absel_verify.analysis.values.valuation import ValueStatus
-from absel_verify.analysis.workers import WorkerPool, in_order, portable
+from absel_verify.analysis.study import Study
+from absel_verify.analysis.values.finding import Asked, Finding, Question
+from absel_verify.analysis.values.value import ValueStatus
 from absel_verify.core.budget import Budget
-from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
 from absel_verify.core.results import listed
 from absel_verify.markov.decision import Verdict
-from absel_verify.model.factored_mdp import Abstraction, Model, keeping
+from absel_verify.model.factored_mdp import Abstraction, keeping
 
 Subset = frozenset[str]
 
-_MAX_SUBSETS = 2_000
-_SUBSETS_A_WORKER = 4
+_MAX_SUBSETS = 2_000  # at an effort of 1
+_SUBSETS_AT_ONCE = 8
+_LEAST_WORK_ON_A_SUBSET = 20_000
 _SAME_SIZE = 1e-9
 
 
-def by_size(result: AbstractionResult) -> tuple[float, float, bool, int]:
-    loss = math.inf if result.value_loss is None else result.value_loss
-    return round(result.log10_states, 9), loss, result.markov != Verdict.PROVED, len(result.keep)
+def by_size(finding: Finding) -> tuple[float, float, bool, int]:
+    loss = math.inf if finding.loss.finite is None else finding.loss.finite
+    entries = len(finding.abstraction.keep)
+    return round(finding.log10_states, 9), loss, finding.markov != Verdict.PROVED, entries
 
 
-def _assessed(
-    assessor: Assessor, abstractions: Sequence[Abstraction], budget: Budget
-) -> list[AbstractionResult]:
-    results = assessor.verdicts(abstractions, budget.part(share=0.6))
-    return [result for result, _ in assessor.priced(results, budget, ceilings=False)]
-
-
-def _assessed_by_a_worker(
-    assessor: Assessor, abstractions: Sequence[Abstraction], budget: Budget
-) -> list[AbstractionResult]:
-    assessor.valuer.optimum(budget.part(share=0.5))
-    return list(map(portable, _assessed(assessor, abstractions, budget)))
+def is_open(finding: Finding) -> bool:
+    return finding.markov == Verdict.UNKNOWN or finding.value.status == ValueStatus.NOT_COMPUTED
 
 
 class SubsetSearch:
-    def __init__(self, model: Model, seed: int, budget: Budget, options: RunOptions) -> None:
-        self.assessor, self.budget = Assessor(model, seed), budget
-        self.structure = structure = self.assessor.decider.structure
-        self.assessor.valuer.optimum(budget.part(share=0.3))
-        self._workers = None if options == IN_THIS_PROCESS else WorkerPool(model, seed, options)
-        own = model.without_memory.components
-        self.size = {name: math.log10(len(part.values)) for name, part in own.items()}
+    """`own` are the user's candidates. A later run goes on from what earlier ones found."""
+
+    def __init__(self, study: Study, own: Sequence[Abstraction]) -> None:
+        self._study, structure = study, study.structure
+        components = study.model.without_memory.components
+        self._size = {name: math.log10(len(part.values)) for name, part in components.items()}
         # Noise that reaches nothing cannot help. Other components may, as twins of useful ones.
-        noise = structure.iid_noise(own)
-        idle = noise.difference(structure.cone_of_influence(own.keys() - noise))
-        self.pool = [name for name in own if self.size[name] and name not in idle]
-        self.found: dict[Subset, AbstractionResult] = {}
-        self.searching = budget.part(share=0.85)
+        noise = structure.iid_noise(components)
+        idle = noise.difference(structure.cone_of_influence(components.keys() - noise))
+        self._pool = [name for name in components if self._size[name] and name not in idle]
+        self._found: dict[Subset, Finding] = {}
+        self._smallest_that_will_do = math.inf
+        self.own = study.findings(own)
 
-    def assess(self, abstractions: Sequence[Abstraction], share: float) -> list[AbstractionResult]:
-        budget = self.searching.part(share=share)
-        if self._workers and len(abstractions) > 2:
-            return in_order(self._workers.map(_assessed_by_a_worker, abstractions, budget))
-        return _assessed(self.assessor, abstractions, budget)
+    @property
+    def findings(self) -> list[Finding]:
+        return [*self._found.values(), *self.own]
 
-    def explained(
-        self, results: Sequence[AbstractionResult], *, by_frames: bool = False
-    ) -> list[AbstractionResult]:
-        for result in results:
-            if result._decision.evidence is None:
-                result._decision.evidence = result.witness  # a worker may have found one
-        shares = self.budget.shared(results, 0.1)
-        work = math.inf if by_frames else 0
-        return [self.assessor.explained(*pair, work_on_frames=work) for pair in shares]
-
-    def run(self) -> bool:
+    def run(self, budget: Budget) -> bool:
         """Whether every subset was tried that is no larger than a lossless Markov one."""
-        kept = frozenset(self.structure.core) & frozenset(self.pool)
-        self._try([kept, frozenset()], share=0.2)
-        greedy = self.searching.part(share=0.6)
-        while len(kept) > 1 and greedy.seconds_left:
-            smaller = [kept - {name} for name in self.structure.ordered(kept)]
-            self._try(smaller, share=0.4)
-            kept = min(smaller, key=self._promise)
-            best = self.found[kept]
-            if best.value_status == ValueStatus.NOT_COMPUTED and best.markov != Verdict.PROVED:
+        self._assess(list(filter(is_open, self.findings)), budget.part(share=0.3))
+        kept = frozenset(self._study.structure.core) & frozenset(self._pool)
+        self._try([kept, frozenset()], budget.part(share=0.2))
+        greedy = budget.part(share=0.6)
+        while len(kept) > 1 and _has_room(greedy):
+            smaller = [kept - {name} for name in self._study.structure.ordered(kept)]
+            self._try(smaller, greedy.part(share=0.6))
+            best = self._found[kept := min(smaller, key=self._promise)]
+            if best.value.status == ValueStatus.NOT_COMPUTED and best.markov != Verdict.PROVED:
                 break
-        subsets = self._smallest_first()
-        at_once = self._workers.size * _SUBSETS_A_WORKER if self._workers else 1
-        while batch := list(itertools.islice(subsets, at_once)):
-            if not self.searching.seconds_left or len(self.found) >= _MAX_SUBSETS:
-                return False
-            self._try(batch, share=min(0.5, 0.1 * len(batch)))
+        # Among subsets of one size none can rule out another, so those are tried together.
+        for size, subsets in itertools.groupby(self._smallest_first(), key=lambda pair: pair[0]):
+            if size > self._smallest_that_will_do + _SAME_SIZE:
+                break
+            while batch := [subset for _, subset in itertools.islice(subsets, _SUBSETS_AT_ONCE)]:
+                if not _has_room(budget) or len(self._found) >= _MAX_SUBSETS * max(
+                    budget.effort, 1
+                ):
+                    return False
+                self._try(batch, budget.part(share=min(0.5, 0.1 * len(batch))))
         return True
 
     def _promise(self, subset: Subset) -> tuple[float, bool, float]:
-        size, loss, not_proved, _ = by_size(self.found[subset])
+        size, loss, not_proved, _ = by_size(self._found[subset])
         return loss, not_proved, size
 
-    def _try(self, subsets: Sequence[Subset], share: float) -> None:
-        new = [subset for subset in dict.fromkeys(subsets) if subset not in self.found]
-        ordered = map(self.structure.ordered, new)
+    def _try(self, subsets: Sequence[Subset], budget: Budget) -> None:
+        new = [subset for subset in dict.fromkeys(subsets) if subset not in self._found]
+        ordered = map(self._study.structure.ordered, new)
         abstractions = [keeping(names, listed(names, 8).replace(", ", ",")) for names in ordered]
-        self.found.update(zip(new, self.assess(abstractions, share), strict=True))
+        findings = self._study.findings(abstractions)
+        self._found.update(zip(new, findings, strict=True))
+        self._assess(findings, budget)
 
-    def _smallest_first(self) -> Iterator[Subset]:
+    def _assess(self, findings: Sequence[Finding], budget: Budget) -> None:
+        self._study.decide(findings, budget.part(share=0.6))
+        self._study.narrow(findings, Question(Asked.VALUE), budget)
+        for one in findings:
+            if one.loss.number == 0 and one.markov == Verdict.PROVED and one not in self.own:
+                self._smallest_that_will_do = min(self._smallest_that_will_do, one.log10_states)
+
+    def _smallest_first(self) -> Iterator[tuple[float, Subset]]:
         """Each subset comes from one other, by adding the next component or moving its last."""
-        pool = sorted(self.pool, key=self.size.__getitem__)
-        heap: list[tuple[float, tuple[int, ...]]] = [(self.size[pool[0]], (0,))] if pool else []
+        pool = sorted(self._pool, key=self._size.__getitem__)
+        heap: list[tuple[float, tuple[int, ...]]] = [(self._size[pool[0]], (0,))] if pool else []
         while heap:
             size, members = heapq.heappop(heap)
-            best = (
-                r for r in self.found.values() if r.value_loss == 0 and r.markov == Verdict.PROVED
-            )
-            if size > min((r.log10_states for r in best), default=math.inf) + _SAME_SIZE:
-                return
-            yield frozenset(pool[k] for k in members)
+            yield size, frozenset(pool[k] for k in members)
             if (following := members[-1] + 1) < len(pool):
                 for larger in ((*members, following), (*members[:-1], following)):
-                    heapq.heappush(heap, (sum(self.size[pool[k]] for k in larger), larger))
+                    heapq.heappush(heap, (sum(self._size[pool[k]] for k in larger), larger))
+
+
+def _has_room(budget: Budget) -> bool:
+    return budget.work_left >= _LEAST_WORK_ON_A_SUBSET and not budget.has_run_out

@@ -32,6 +32,9 @@ Frames = Annotated[
 Policies = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write the policy behind each value here.")
 ]
+Certificates = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write evidence for `recheck` here.")
+]
 Ignore = Annotated[
     list[str] | None,
     typer.Option(metavar="A,B", help="Columns of the policy table to leave out, such as remarks."),
@@ -41,7 +44,7 @@ Workers = Annotated[
     typer.Option(
         min=1,
         metavar="N",
-        help="Share the abstractions among so many processes.",
+        help="Share the searches among so many processes. Results do not depend on it.",
         rich_help_panel="Many runs",
     ),
 ]

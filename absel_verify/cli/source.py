@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from absel_verify.model.factored_mdp import Model
 
 SOURCE_HELP = (
-    "A model file (.yaml, .npz, .pomdp, .spudd, .rddl), a bundled model's name, gym:ID, "
-    "rddl:DOMAIN/N or module:factory."
+    "A model file (.yaml, .npz, .pomdp, .spudd, .rddl, .prism, .jani), a bundled model's name, "
+    "gym:ID, rddl:DOMAIN/N or module:factory."
 )
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
 Settings = Annotated[
@@ -23,6 +23,12 @@ Settings = Annotated[
 ]
 Instance = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The instance of an RDDL domain file.")
+]
+State = Annotated[
+    str | None,
+    typer.Option(
+        metavar="MODULE:FUNCTION", help="Gives an environment's state, as a dict of components."
+    ),
 ]
 Timeout = Annotated[
     float | None,
@@ -53,7 +59,9 @@ def constants_from(settings: list[str] | None) -> dict[str, Any]:
     return constants
 
 
-def load_source(source: str, settings: list[str] | None, instance: Path | None) -> Model:
+def load_source(
+    source: str, settings: list[str] | None, instance: Path | None, state: str | None = None
+) -> Model:
     from absel_verify.formats.sources import load
 
-    return load(source, constants=constants_from(settings), instance=instance)
+    return load(source, constants=constants_from(settings), instance=instance, state=state)

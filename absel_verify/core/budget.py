@@ -29,8 +29,8 @@ WORK_A_SECOND = 1_000_000
 # What `--effort 1` buys.
 DEFAULT_WORK = 50 * WORK_A_SECOND
 # Without a timeout, the deadline leaves room for a slow, busy machine that has to compile first.
-_SECONDS_AN_EFFORT = 50.0
-# With a timeout alone, the efforts of the rounds are powers of this, between these two.
+_SECONDS_AN_EFFORT = 600.0
+# With a timeout alone, each round has this many times the effort of the last, between these two.
 _GROWTH, _LEAST_EFFORT, _MOST_EFFORT = 4, 4.0**-5, 4.0**6
 
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.05
@@ -126,7 +126,6 @@ class Budget:
         What the part spends is charged to this budget too.
         """
         part = copy.copy(self)
-        part._deadline = min(self._deadline, time.monotonic() + share * self.seconds_left)
         allowed = min(work, share * self.work_left) if share else 0
         part._allowances = (*self._allowances, _Allowance(allowed))
         return part
@@ -138,6 +137,31 @@ class Budget:
         stage = self.part(share=share)
         for k, item in enumerate(items):
             yield item, stage.part(share=min(1, 3 / (len(items) - k + 1)), work=work)
+
+    def apart(self, work: float) -> Budget:
+        """A part that is charged to this budget only by `charge`, so it can run in any process."""
+        part = copy.copy(self)
+        part._allowances, part._safety_stops = (_Allowance(work),), set()
+        return part
+
+    def charge(self, part: Budget) -> None:
+        self._safety_stops |= part._safety_stops
+        for allowance in self._allowances:
+            allowance.spent += part.work_spent
+
+    def __copy__(self) -> Budget:
+        """Not by way of the state that is pickled, which asks the system for the memory in use."""
+        twin = object.__new__(Budget)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another machine has its own monotonic clock, so the deadline goes by the time of day."""
+        return vars(self) | {"_deadline": self._deadline - time.monotonic() + time.time()}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _next_memory_check=0.0, _memory_at_start=_megabytes_in_use())
+        self._deadline += time.monotonic() - time.time()
 
     def spend(self, work: float = 0) -> None:
         """Count `work`, and raise `TooLarge` if anything has run out.
@@ -195,7 +219,7 @@ def _efforts_within(timeout: float | None) -> list[float]:
         return [1.0]
     fits, efforts = timeout * WORK_A_SECOND / DEFAULT_WORK, [1.0]
     while efforts[0] > max(fits / 2, _LEAST_EFFORT):
-        efforts[0] /= _GROWTH
+        efforts[0] /= 2
     while efforts[-1] < min(_GROWTH * fits, _MOST_EFFORT):
         efforts.append(_GROWTH * efforts[-1])
     return efforts

@@ -20,7 +20,7 @@ def assert_markov(model: ModelLike, keep: AbstractionLike, **options: Any) -> No
     Args:
         model: Anything that `load` takes.
         keep: The abstraction, as `check` takes it.
-        options: Further arguments of `check`, such as `timeout`.
+        options: Further arguments of `check`, such as `effort`.
 
     Raises:
         AssertionError: It is refuted or unknown. The message holds the witness.
@@ -30,7 +30,7 @@ def assert_markov(model: ModelLike, keep: AbstractionLike, **options: Any) -> No
     """
     __tracebackhide__ = True
     model = load(model)
-    if check(model, keep, verdict_only=True, **options).abstractions[0].markov != "proved":
+    if check(model, keep, verdict_only=True, **options).outcome != "passed":
         _assert_all_hold(check(model, keep, **options).to_dict())
 
 
@@ -43,7 +43,7 @@ def assert_max_loss(
         model: Anything that `load` takes.
         keep: The abstraction, as `check` takes it.
         max_loss: An amount, or a percentage of the optimum such as "5%".
-        options: Further arguments of `check`, such as `timeout`.
+        options: Further arguments of `check`, such as `effort`.
 
     Raises:
         AssertionError: The loss is shown to be larger, or is not shown to be within the limit.
@@ -63,7 +63,7 @@ def abstraction_tests(
     Args:
         model: Anything that `load` takes.
         max_loss: What each may lose at most. Without it, each has to be Markov.
-        options: Further arguments of `check`, such as `timeout`.
+        options: Further arguments of `check`, such as `effort`.
 
     Returns:
         The test. Give it a name that begins with test in a test module.

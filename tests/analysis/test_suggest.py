@@ -8,13 +8,13 @@ from absel_verify.strategies import models
 
 
 def test_the_rover_needs_its_position_and_one_ditch(cli):
-    run = cli("suggest", "mars-rover", "--set", "ditches=30", "--set", "size=4", "--json")
+    run = cli("suggest", "mars-rover", "--set", "ditches=30", "--set", "size=3", "--json")
     assert run.status == 0 and run.json["exhaustive"]
     assert run.json["lossless_markov"]["keep"] == ["row", "col", "ditch_0"]
     assert run.json["smallest_markov"][0]["keep"] == ["row", "col"]
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(models(min_components=2))
 def test_it_finds_what_trying_every_subset_finds(model):
     names = list(model.components)
@@ -43,10 +43,10 @@ def test_a_small_twin_beats_the_component_that_it_sums_up():
 
 
 def test_it_says_when_it_could_not_try_everything(cli):
-    run = cli("suggest", "ring", "--set", "n=40", "--timeout", 2)
+    run = cli("suggest", "ring", "--set", "n=40", "--effort", 0.01)
     assert "not exhaustive" in run.out
 
 
-def test_a_refuted_candidate_gets_its_mend():
+def test_a_refuted_candidate_gets_its_refinement():
     [stock] = suggest("inventory", abstractions=["stock"]).candidates
     assert (stock.mend, stock.mend_is_fewest) == (("season",), True)

@@ -59,7 +59,7 @@ def test_a_job_that_is_refused_does_not_starve_later_ones():
         (None, None, [1]),
         (None, 3, [3]),
         (1000, 0.5, [0.5]),
-        (50, None, [0.25, 1, 4]),
+        (50, None, [0.5, 2, 8]),
         (300, None, [1, 4, 16, 64]),
     ],
 )

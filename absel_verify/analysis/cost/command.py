@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
-from absel_verify.analysis.assessment import AbstractionResult, Assessor
+from msgspec.structs import asdict, replace
+
 from absel_verify.analysis.cost.learner import DataPolicy
-from absel_verify.analysis.cost.pricing import Costs, Pricing, price
-from absel_verify.analysis.cost.results import AbstractionCost, CostResult
-from absel_verify.analysis.values.approximations import approximated
-from absel_verify.analysis.values.max_loss import MaxLoss
+from absel_verify.analysis.cost.remedies import ranked_remedies
+from absel_verify.analysis.cost.results import AbstractionCost, CostResult, WithMemory
+from absel_verify.analysis.study import Study
+from absel_verify.analysis.values.finding import Asked, Finding, Question
+from absel_verify.analysis.values.gate import Advice, MaxLoss
 from absel_verify.analysis.values.policy_files import make_folder
-from absel_verify.analysis.workers import WorkerPool, in_order
 from absel_verify.core.argument_types import (
     AbstractionLike,
     AbstractionsLike,
     ModelLike,
     PolicyLike,
 )
-from absel_verify.core.budget import Budget, budgeted
-from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
+from absel_verify.core.budget import budgeted, enclosing
+from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError
 from absel_verify.core.files import PathLike, protecting
-from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
+from absel_verify.core.parallel import RunOptions
 from absel_verify.formats.sources import load
 from absel_verify.model.memory import remembering
 from absel_verify.model.policy import policy_of, probability_of
@@ -47,7 +47,9 @@ def cost(
     epsilon: float | str = 0,
     ignore: str | Sequence[str] = (),
     policies: PathLike | None = None,
-    timeout: float = DEFAULT_SECONDS,
+    certificates: PathLike | None = None,
+    effort: float | None = None,
+    timeout: float | None = None,
     memory: float = DEFAULT_MEGABYTES,
     seed: int = 0,
     workers: int | None = 1,
@@ -55,8 +57,8 @@ def cost(
 ) -> CostResult:
     """Bound what abstractions lose, with memory and without, and say what would win it back.
 
-    With no abstraction given, the model's own are priced. The search narrows its ranges until
-    they close or the time is nearly up.
+    With no abstraction given, the model's own are priced. Each range gets a brief try. The search
+    then goes on while the advice, or the gate of `max_loss`, is open and effort is left.
 
     Args:
         model: Anything that `load` takes.
@@ -71,10 +73,12 @@ def cost(
         epsilon: How often that policy takes any available action instead.
         ignore: Columns of `behaviour` to leave out.
         policies: A folder to write each memoryless policy's table to.
-        timeout: Seconds, loading included. The ranges are as narrow as they get by then.
-        memory: The same in megabytes.
+        certificates: A folder to write the evidence of verdicts and values to.
+        effort: Scales the counted work, which is 1 by default and takes under a minute.
+        timeout: Seconds that cut the run short. Without `effort`, it searches until then.
+        memory: Megabytes. What needs more stays unknown.
         seed: The seed of everything random.
-        workers: Processes to share the abstractions among; None for one on each core.
+        workers: Processes to share the searches among; None for one on each core.
         scheduler: The address of a Dask scheduler to use instead.
 
     Returns:
@@ -98,66 +102,55 @@ def cost(
     if behaviour is not None:
         agent = DataPolicy(policy_of(loaded, behaviour, ignore=ignore), exploration)
         loaded = remembering(loaded, [agent.table.seen])
-    budget, assessor = Budget(timeout, memory), Assessor(loaded, seed)
-    work = partial(price, limit=limit or _ADVICE_LIMIT, behaviour=agent, policies=policies)
     if policies is not None:
         make_folder(policies)
-    # Policies stay in the process that found them.
-    if options == IN_THIS_PROCESS or policies is not None:
-        with protecting([model, behaviour]):
-            found = work(assessor, candidates, budget)
-    else:
-        found = _joined(WorkerPool(loaded, seed, options).map(work, candidates, budget))
-    results, optimum, estimate = approximated(
-        assessor.decider.structure,
-        [costs.result for costs in found.costs],
-        found.optimum,
-        budget,
-        seed=seed,
-        timeout=timeout,
+    asked = Asked.VALUE | Asked.CEILING | Asked.ESTIMATE | Asked.ADVICE
+    if limit:
+        asked |= Asked.GATE
+    if policies is not None or certificates is not None:
+        asked |= Asked.POLICY
+    against = limit or _ADVICE_LIMIT
+    study, question, budget = (
+        Study(loaded, seed, options),
+        Question(asked, against, agent),
+        enclosing(),
     )
+    pending = findings = study.findings(candidates)
+    for part in budget.rounds():
+        study.decide(pending, part.part(share=0.2))
+        study.narrow(pending, question, part.part(share=1 if certificates is None else 0.7))
+        if not (pending := [one for one in findings if not question.is_settled(one)]):
+            break
+    with protecting([model, behaviour]):
+        tables = study.write_policies(findings, policies)
+        proofs = study.write_certificates(findings, certificates, budget)
+    summary = study.summary(findings, against, budget, settled=not pending)
     return CostResult(
-        model=loaded.summary,
+        **asdict(replace(summary, max_loss=limit)),
         seed=seed,
-        criterion=loaded.criterion,
-        optimal_value=optimum.finite,
-        optimal_value_reason=optimum.reason,
-        optimal_range=optimum.range.ends,
-        optimal_estimate=estimate,
-        max_loss=limit,
-        advice_limit=limit or _ADVICE_LIMIT,
+        advice_limit=against,
         behaviour=agent.table.name if agent else None,
         epsilon=exploration,
-        abstractions=tuple(map(partial(_record, is_gated=bool(limit)), results, found.costs)),
+        abstractions=tuple(
+            replace(_record(study, finding, limit, against), policy=table, certificate=proof)
+            for finding, table, proof in zip(findings, tables, proofs, strict=True)
+        ),
     )
 
 
-def _joined(shares: Sequence[tuple[list[int], Pricing]]) -> Pricing:
-    return Pricing(
-        in_order((positions, one.costs) for positions, one in shares),
-        min((one.optimum for _, one in shares), key=lambda optimum: optimum.range.width),
-    )
-
-
-def _record(result: AbstractionResult, costs: Costs, *, is_gated: bool) -> AbstractionCost:
+def _record(
+    study: Study, finding: Finding, limit: MaxLoss | None, against: MaxLoss
+) -> AbstractionCost:
+    (values, loss), advice = finding.with_memory(), finding.advice(against)
     return AbstractionCost(
-        name=result.name,
-        keep=result.keep,
-        markov=result.markov,
-        log10_states=result.log10_states,
-        value=result.value,
-        value_loss=result.value_loss,
-        value_reason=result.value_reason,
-        value_status=result.value_status,
-        value_range=result.value_range,
-        loss_range=result.loss_range,
-        within_max_loss=result.within_max_loss if is_gated else None,
-        max_loss_outcome=result.max_loss_outcome if is_gated else None,
-        policy=result.policy,
-        estimate=result.estimate,
-        with_memory=costs.with_memory,
-        learned=costs.learned,
-        remedies=costs.remedies,
-        remedies_left_out=costs.left_out,
-        advice=costs.advice,
+        **asdict(study.figures(finding, limit)),
+        name=finding.name,
+        keep=finding.abstraction.keep,
+        markov=finding.markov,
+        log10_states=finding.log10_states,
+        with_memory=WithMemory(value_range=values.ends, loss_range=loss.range.ends),
+        learned=finding.learned,
+        remedies=ranked_remedies(study, finding, against),
+        remedies_left_out=tuple(finding.left_out),
+        advice=Advice.UNDECIDED if advice == Advice.KEEP and study.doubt(finding) else advice,
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeVar, cast
 
 from absel_verify.core.budget import Budget
-from absel_verify.core.errors import TooLarge
+from absel_verify.core.errors import Limit, TooLarge
 from absel_verify.model.factored_mdp import Abstraction
 from absel_verify.model.flat.enumerated_mdp import EnumeratedMDP, Labelling
 from absel_verify.model.flat.enumeration import enumerate_states
@@ -43,45 +43,59 @@ class ObservedMDP(NamedTuple):
         return self.labelling.labels
 
 
+class _Failure(NamedTuple):
+    cause: str
+    limit: Limit
+    work: float
+
+    def may_pass_with(self, work: float) -> bool:
+        return self.limit is Limit.WORK and work > 2 * self.work
+
+
 class Enumerations:
     def __init__(self, structure: DependencyGraph) -> None:
         self._structure, self.criterion = structure, Criterion.of(structure.original)
         self._remembered: dict[Hashable, object] = {}
 
     def listing(self, cone: tuple[str, ...], budget: Budget) -> EnumeratedMDP:
-        return self.once(("listing", cone), lambda: enumerate_states(self._structure, cone, budget))
+        structure = self._structure
+        return self.once(
+            ("listing", cone), lambda: enumerate_states(structure, cone, budget), budget
+        )
 
     def is_quick_to_list(self, cone: tuple[str, ...], budget: Budget) -> bool:
         """It lists the cone if so. If not, `listing` may still try."""
         try:
-            found = self.once(
+            self._remembered["listing", cone] = self.once(
                 ("quick listing", cone),
                 lambda: enumerate_states(self._structure, cone, budget, _QUICK_TRANSITIONS),
+                budget,
             )
         except TooLarge:
             return False
-        self._remembered["listing", cone] = found
         return True
 
-    def solution(self, cone: tuple[str, ...], budget: Budget) -> Solution:
+    def solution(
+        self, cone: tuple[str, ...], budget: Budget, criterion: Criterion | None = None
+    ) -> Solution:
+        wanted = criterion or self.criterion
         return self.once(
-            ("solution", cone),
-            lambda: solve(self.listing(cone, budget).mdp, self.criterion, budget),
+            (wanted, cone), lambda: solve(self.listing(cone, budget).mdp, wanted, budget), budget
         )
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Failures are remembered too, so that many abstractions do not each wait for one."""
-        found = self._remembered.pop(key, None)
-        if found is None:
+    def once(self, key: Hashable, compute: Callable[[], T], budget: Budget) -> T:
+        """Failures are remembered too, so that many abstractions do not each pay for one."""
+        found, work = self._remembered.pop(key, None), budget.work_left
+        if found is None or (isinstance(found, _Failure) and found.may_pass_with(work)):
             try:
                 found = compute()
             except TooLarge as error:
-                found = TooLarge(*error.args)
+                found = _Failure(error.cause, error.limit, work)
         self._remembered[key] = found
         if len(self._remembered) > _MAX_REMEMBERED:
             del self._remembered[next(iter(self._remembered))]
-        if isinstance(found, TooLarge):
-            raise TooLarge(*found.args)
+        if isinstance(found, _Failure):
+            raise TooLarge(found.cause, found.limit)
         return cast(T, found)
 
     def observed(self, abstraction: Abstraction, budget: Budget) -> ObservedMDP:

@@ -10,7 +10,7 @@ import numpy as np
 
 from absel_verify.analysis.values.enumerations import Enumerations, only
 from absel_verify.analysis.values.found_policy import FoundPolicy
-from absel_verify.analysis.values.valuation import Valuation
+from absel_verify.analysis.values.value import Value
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.markov.complete.belief_basis import BasisProof
@@ -29,7 +29,7 @@ from absel_verify.solvers.planning.dynamic_programming import solve
 from absel_verify.solvers.planning.rational import solve_exactly
 from absel_verify.solvers.solution import Solution
 
-_MAX_EXACT_WORK = 3_000_000
+_MAX_EXACT_WORK = 10_000_000
 
 
 class InducedMDP(NamedTuple):
@@ -40,10 +40,10 @@ class InducedMDP(NamedTuple):
     views: Callable[[], Sequence[State]]
     labels: Callable[[], Array]
 
-    def valuation(self, solution: Solution, criterion: Criterion) -> Valuation:
-        def exactly(budget: Budget) -> Valuation:
+    def value(self, solution: Solution, criterion: Criterion) -> Value:
+        def exactly(budget: Budget) -> Value:
             exact = solve_exactly(self.mdp, criterion, budget, solution.policy)
-            return self.valuation(exact, criterion)
+            return self.value(exact, criterion)
 
         def table_at(step: int) -> Array:
             table = np.zeros((len(self.mdp.node), self.mdp.action.max() + 1))
@@ -52,16 +52,16 @@ class InducedMDP(NamedTuple):
 
         changes = range(solution.first_change or criterion.horizon, criterion.horizon)
         policy = FoundPolicy(self.seen, self.views, table_at, changes)
-        return replace(Valuation.of(solution), policy=policy, exactly=exactly)
+        return replace(Value.of(solution), policy=policy, exactly=exactly)
 
 
 def markov_value(
     decider: Decider, enumerations: Enumerations, decision: Decision, budget: Budget
-) -> Valuation:
+) -> Value:
     criterion = enumerations.criterion
 
-    def solved(induced: InducedMDP) -> Valuation:
-        return induced.valuation(solve(induced.mdp, criterion, budget), criterion)
+    def solved(induced: InducedMDP) -> Value:
+        return induced.value(solve(induced.mdp, criterion, budget), criterion)
 
     if not isinstance(decision.evidence, GraphProof):
         return solved(_of_table(decider, decision, budget))
@@ -69,6 +69,7 @@ def markov_value(
     return enumerations.once(
         frozenset(rule.expr for rule in useful.entries.values()),
         lambda: solved(_with_noise_averaged(decider.structure, enumerations, useful, budget)),
+        budget,
     )
 
 

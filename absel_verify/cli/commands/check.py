@@ -7,6 +7,7 @@ import typer
 
 from absel_verify.cli import output
 from absel_verify.cli.abstraction_options import (
+    Certificates,
     Drop,
     Frames,
     Ignore,
@@ -18,16 +19,18 @@ from absel_verify.cli.abstraction_options import (
 )
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import (
+    Effort,
     Instance,
     MaxLoss,
     Memory,
     Settings,
     Source,
+    State,
     Timeout,
     load_source,
 )
-from absel_verify.core.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import UntypedResult
+from absel_verify.core.defaults import DEFAULT_EPSILON, DEFAULT_MEGABYTES
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -53,22 +56,22 @@ def command(
     epsilon: Annotated[
         str, typer.Option(metavar="P", help="How often that policy explores.")
     ] = str(DEFAULT_EPSILON),
-    certificates: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write evidence for `recheck` here.")
-    ] = None,
+    certificates: Certificates = None,
     policies: Policies = None,
     settings: Settings = None,
     instance: Instance = None,
-    timeout: Timeout = DEFAULT_SECONDS,
+    state: State = None,
+    effort: Effort = None,
+    timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
     workers: Workers = 1,
     scheduler: Scheduler = None,
-) -> UntypedResult:
+) -> Result:
     """Prove or refute abstractions, and say what each costs. By default, the model's own."""
     from absel_verify.analysis.check import check
 
-    model = load_source(source, settings, instance)
+    model = load_source(source, settings, instance, state)
     return check(
         model,
         abstractions=[*(keep or ()), *({"drop": names} for names in drop or ())],
@@ -79,6 +82,7 @@ def command(
         behaviour=behaviour,
         epsilon=epsilon,
         certificates=certificates,
+        effort=effort,
         timeout=timeout,
         memory=memory,
         seed=seed,

@@ -8,9 +8,18 @@ import typer
 from absel_verify.cli import abstraction_options as choose
 from absel_verify.cli import output
 from absel_verify.cli.runs import Scheduler
-from absel_verify.cli.source import Instance, Memory, Settings, Source, load_source
-from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import UntypedResult
+from absel_verify.cli.source import (
+    Effort,
+    Instance,
+    Memory,
+    Settings,
+    Source,
+    State,
+    Timeout,
+    load_source,
+)
+from absel_verify.core.defaults import DEFAULT_MEGABYTES
+from absel_verify.core.results import Result
 
 _Limit = Annotated[
     str | None,
@@ -25,9 +34,6 @@ _Behaviour = Annotated[
     typer.Option(metavar="FILE", help="The policy behind the learner's data, if not uniform play."),
 ]
 _Epsilon = Annotated[str, typer.Option(metavar="P", help="How often that policy explores.")]
-_Timeout = Annotated[
-    float, typer.Option(min=0, metavar="SECONDS", help="Narrow the ranges for at most this long.")
-]
 
 
 @output.reporting
@@ -43,19 +49,22 @@ def command(
     epsilon: _Epsilon = "0",
     ignore: choose.Ignore = None,
     policies: choose.Policies = None,
+    certificates: choose.Certificates = None,
     settings: Settings = None,
     instance: Instance = None,
-    timeout: _Timeout = DEFAULT_SECONDS,
+    state: State = None,
+    effort: Effort = None,
+    timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
     workers: choose.Workers = 1,
     scheduler: Scheduler = None,
-) -> UntypedResult:
+) -> Result:
     """Bound what abstractions lose, and say whether memory or a feature would win it back."""
     from absel_verify.analysis.cost.command import cost
 
     return cost(
-        load_source(source, settings, instance),
+        load_source(source, settings, instance, state),
         abstractions=[*(keep or ()), *({"drop": names} for names in drop or ())],
         leave_one_out=leave_one_out,
         frames=frames,
@@ -65,6 +74,8 @@ def command(
         epsilon=epsilon,
         ignore=ignore or (),
         policies=policies,
+        certificates=certificates,
+        effort=effort,
         timeout=timeout,
         memory=memory,
         seed=seed,

@@ -8,16 +8,18 @@ import typer
 from absel_verify.cli import output
 from absel_verify.cli.abstraction_options import Ignore
 from absel_verify.cli.source import (
+    Effort,
     Instance,
     MaxLoss,
     Memory,
     Settings,
     Source,
+    State,
     Timeout,
     load_source,
 )
-from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import UntypedResult
+from absel_verify.core.defaults import DEFAULT_MEGABYTES
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -37,17 +39,20 @@ def command(
     ] = None,
     settings: Settings = None,
     instance: Instance = None,
-    timeout: Timeout = DEFAULT_SECONDS,
+    state: State = None,
+    effort: Effort = None,
+    timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
-) -> UntypedResult:
+) -> Result:
     """Give the true value and loss of your policy table."""
     from absel_verify.analysis.evaluate import evaluate
 
-    model = load_source(source, settings, instance)
+    model = load_source(source, settings, instance, state)
     return evaluate(
         model,
         policy,
         max_loss=max_loss,
+        effort=effort,
         timeout=timeout,
         memory=memory,
         ignore=ignore or (),

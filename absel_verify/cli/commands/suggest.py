@@ -8,9 +8,18 @@ import typer
 from absel_verify.cli import output
 from absel_verify.cli.abstraction_options import Frames, Labels, Workers
 from absel_verify.cli.runs import Scheduler
-from absel_verify.cli.source import Instance, Memory, Settings, Source, Timeout, load_source
-from absel_verify.core.defaults import DEFAULT_MEGABYTES, DEFAULT_SECONDS
-from absel_verify.core.results import UntypedResult
+from absel_verify.cli.source import (
+    Effort,
+    Instance,
+    Memory,
+    Settings,
+    Source,
+    State,
+    Timeout,
+    load_source,
+)
+from absel_verify.core.defaults import DEFAULT_MEGABYTES
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -28,19 +37,22 @@ def command(
     ] = None,
     settings: Settings = None,
     instance: Instance = None,
-    timeout: Timeout = DEFAULT_SECONDS,
+    state: State = None,
+    effort: Effort = None,
+    timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
     seed: output.Seed = 0,
     workers: Workers = 1,
     scheduler: Scheduler = None,
-) -> UntypedResult:
+) -> Result:
     """Find the smallest abstractions that lose nothing or are Markov, and size against value."""
     from absel_verify.analysis.suggest import suggest
 
-    model = load_source(source, settings, instance)
+    model = load_source(source, settings, instance, state)
     return suggest(
         model,
         abstractions=keep,
+        effort=effort,
         timeout=timeout,
         memory=memory,
         seed=seed,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from absel_verify.core.results import Document
-from absel_verify.report.page import TONE_OF_TRUTH, Block, Figure, Mark, Table, Tone
+from absel_verify.analysis.results import AbstractionResult, StudyResult
+from absel_verify.core.results import listed
+from absel_verify.model.graph.summary import NetworkNode
+from absel_verify.report.page import TONE_OF_OUTCOME, Block, Figure, Mark, Table, Tone
 from absel_verify.report.wording import phrases
 from absel_verify.report.wording.estimate_text import estimated_loss, estimated_value
 from absel_verify.report.wording.value_text import (
@@ -13,7 +15,9 @@ from absel_verify.report.wording.value_text import (
     random_play_distance,
     share_of_distance,
 )
+from absel_verify.report.wording.witness_text import split_text
 
+_MOST_NAMED = 10
 TONES = {"proved": Tone.GOOD, "refuted": Tone.BAD, "unknown": Tone.UNDECIDED}
 _METHODS = {
     "graph": "exact, on the graph",
@@ -26,46 +30,65 @@ _METHODS = {
 _YES_NO = {True: "yes", False: "no", None: "?"}
 
 
-def summary(document: Document, results: Sequence[Document]) -> Table:
-    distance = random_play_distance(document)
+def summary(result: StudyResult, abstractions: Sequence[AbstractionResult]) -> Table:
+    distance = random_play_distance(result)
 
-    def row(result: Document) -> list[str | Mark]:
-        loss: str | Mark = estimated_loss(result) or loss_text(document, result)
-        if document.get("max_loss"):
-            loss = Mark(str(loss), TONE_OF_TRUTH[result["within_max_loss"]])
+    def row(one: AbstractionResult) -> list[str | Mark]:
+        loss: str | Mark = estimated_loss(one) or loss_text(result, one)
+        if result.max_loss:
+            loss = Mark(str(loss), TONE_OF_OUTCOME[result.gate_outcome(one)])
         return [
-            result["name"],
-            Mark(result["markov"], TONES[result["markov"]]),
-            estimated_value(result) or phrases.number(result["value"]),
+            one.name,
+            Mark(one.markov, TONES[one.markov]),
+            estimated_value(one) or phrases.number(one.value),
             loss,
-            *([share_of_distance(result, distance)] if distance else []),
-            phrases.size(result["log10_states"]),
-            _YES_NO[result["bisimulation"]],
-            _METHODS[result["method"]],
+            *([share_of_distance(one, distance)] if distance else []),
+            phrases.size(one.log10_states),
+            _YES_NO[one.bisimulation],
+            _METHODS[one.method],
         ]
 
     columns = ["Abstraction", "Markov", "Value", "Loss", *["To random play"] * bool(distance)]
-    return Table([*columns, "States", "Bisimulation", "How known"], list(map(row, results)))
+    return Table([*columns, "States", "Bisimulation", "How known"], list(map(row, abstractions)))
 
 
-def front_figure(document: Document, results: Sequence[Document], joined: bool) -> list[Block]:
-    valued = [result for result in results if result["value"] is not None]
+def front_figure(
+    result: StudyResult, abstractions: Sequence[AbstractionResult], joined: bool
+) -> list[Block]:
+    valued = [one for one in abstractions if one.value is not None]
 
     def draw() -> str:
         from absel_verify.report.pictures.front import draw_front
 
-        return draw_front(document, valued, joined)
+        return draw_front(result, valued, joined)
 
     return [Figure("Size against value.", draw)] if len(valued) > 1 else []
 
 
-def network_figure(document: Document, types: Mapping[str, str]) -> Figure:
+def network_figure(nodes: Sequence[NetworkNode]) -> Figure:
     def draw() -> str:
         from absel_verify.report.pictures.network import draw_network
 
-        return draw_network(document["network"], types)
+        return draw_network(nodes, {})
 
-    how = "as classified" if types else "read off the arcs alone"
-    return Figure(
-        f"Arcs pass through local variables. Component types are {how}.", draw, "The network"
-    )
+    caption = "Arcs pass through local variables. Component types are read off the arcs alone."
+    return Figure(caption, draw, "The network")
+
+
+def refinement_lines(one: AbstractionResult) -> list[str]:
+    """What would make a refuted abstraction Markov."""
+    lines = []
+    if one.first_step_only:
+        lines.append(
+            "Only the first step differs: from the second on it is Markov. "
+            "That is usually a slip in `start`."
+        )
+    if one.split:
+        lines.append(split_text(one.split))
+    if one.mend:
+        caveat = "" if one.mend_is_fewest else " (fewer may do)"
+        lines.append(f"To make it Markov, also keep {listed(one.mend, _MOST_NAMED)}{caveat}.")
+    if frames := one.mend_frames:
+        needed = listed(one.mend_memory or (), _MOST_NAMED)
+        lines.append(f"Memory does it too: with --frames {frames} it is Markov. It needs {needed}.")
+    return lines

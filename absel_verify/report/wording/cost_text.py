@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 
-from absel_verify.core.results import Document, listed
-from absel_verify.report.wording import phrases
+from absel_verify.analysis.cost.results import AbstractionCost, Addition, CostResult, LearnerOutcome
+from absel_verify.analysis.values.value import ValueStatus
+from absel_verify.core.results import listed
 
 Ends = Sequence[float | None]
 
@@ -42,22 +43,22 @@ def span(ends: Ends | None, digits: int = 5, unit: str = "", size: float = 0.0) 
     return f"{_rounded(low, digits, ROUND_FLOOR)} to {_rounded(high, digits, ROUND_CEILING)}{unit}"
 
 
-def loss_span(document: Document, ends: Ends | None) -> str:
+def loss_span(result: CostResult, ends: Ends | None) -> str:
     """In the units of the limit: as a share of the optimum, or as an amount."""
-    size = abs(document["optimal_value"] or 0)
-    if not (ends and size and document["advice_limit"]["percent"]):
+    size = abs(result.optimal_value or 0)
+    if not (ends and size and result.advice_limit.percent):
         return span(ends, size=size * 1e-3)
     return span([None if end is None else 100 * end / size for end in ends], 3, "%", 0.1)
 
 
-def remedy_name(remedy: Document) -> str:
-    added = [listed(remedy["components"], 4)] * bool(remedy["components"])
-    return ", ".join(added + [f"{remedy['frames']} frames"] * (remedy["frames"] > 1))
+def remedy_name(remedy: Addition) -> str:
+    added = [listed(remedy.components, 4)] * bool(remedy.components)
+    return ", ".join(added + [f"{remedy.frames} frames"] * (remedy.frames > 1))
 
 
-def _instruction(remedy: Document) -> str:
-    steps = [f"keep {_joined(remedy['components'])} as well"] * bool(remedy["components"])
-    return " and ".join(steps + [f"stack {remedy['frames']} frames"] * (remedy["frames"] > 1))
+def _instruction(remedy: Addition) -> str:
+    steps = [f"keep {_joined(remedy.components)} as well"] * bool(remedy.components)
+    return " and ".join(steps + [f"stack {remedy.frames} frames"] * (remedy.frames > 1))
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -66,18 +67,21 @@ def _joined(names: Sequence[str]) -> str:
     return listed(names, 4)
 
 
-def advice_sentence(document: Document, result: Document) -> str:
-    limit = phrases.max_loss(document["advice_limit"])
-    remedy = next((one for one in result["remedies"] if one["recommended"]), None)
-    match result["advice"]:
+def advice_sentence(result: CostResult, one: AbstractionCost) -> str:
+    limit = result.advice_limit
+    remedy = next((one for one in one.remedies if one.recommended), None)
+    if one.advice == "undecided" and result.doubt and one.loss_range[1] is not None:
+        loss = loss_span(result, one.loss_range)
+        return f"Its loss in this model is {loss}. That decides nothing, as {result.doubt}."
+    match one.advice:
         case "keep":
-            loss = loss_span(document, [0, result["loss_range"][1]]).removeprefix("0 to ")
+            loss = loss_span(result, [0, one.loss_range[1]]).removeprefix("0 to ")
             if loss == "0":
                 return "Keep it as it is: it loses nothing beyond rounding, even without memory."
             return f"Keep it as it is: without memory it loses at most {loss}, within {limit}."
         case "add_memory":
             opening = f"Memory brings the loss within {limit}"
-            if remedy and not remedy["components"]:
+            if remedy and not remedy.components:
                 return f"{opening}: {_instruction(remedy)}."
             other = f", or else {_instruction(remedy)}" if remedy else ""
             return (
@@ -86,40 +90,52 @@ def advice_sentence(document: Document, result: Document) -> str:
         case "add_feature":
             opening = f"No memory can bring the loss under {limit}"
             return f"{opening}: {_instruction(remedy) if remedy else 'the agent has to see more'}."
-    if result["value"] is None and result["with_memory"]["loss_range"][1] is None:
+    if one.value is None and one.with_memory.loss_range[1] is None:
         opening = f"The loss could not be held against {limit}"
     else:
         opening = f"Whether memory can bring the loss within {limit} is undecided"
     return f"{opening}; to be sure, {_instruction(remedy)}." if remedy else f"{opening}."
 
 
-def headline(document: Document) -> str:
-    results = document["abstractions"]
-    if len(results) == 1:
-        return advice_sentence(document, results[0])
+def headline(result: CostResult) -> str:
+    abstractions = result.abstractions
+    if len(abstractions) == 1:
+        return advice_sentence(result, abstractions[0]) + _learner_warning(result, abstractions[0])
     clauses = [
         f"{_joined(names)} {verbs[len(names) > 1]}"
         for advice, verbs in _NEEDS.items()
-        if (names := [result["name"] for result in results if result["advice"] == advice])
+        if (names := [one.name for one in abstractions if one.advice == advice])
     ]
-    return f"To lose at most {phrases.max_loss(document['advice_limit'])}: {'; '.join(clauses)}."
+    return f"To lose at most {result.advice_limit}: {'; '.join(clauses)}."
 
 
-def learner_sentence(document: Document, result: Document) -> str:
-    learned = result["learned"]
+def _learner_warning(result: CostResult, one: AbstractionCost) -> str:
+    """Where a good policy exists, and a naive learner does not find it."""
+    learned, optimum = one.learned, result.optimal_value
+    if one.advice != "keep" or learned is None or optimum is None:
+        return ""
+    opening = " But a learner that takes it for Markov"
+    if learned.earns_status == ValueStatus.UNBOUNDED_BELOW:
+        return f"{opening} pays costs for ever."
+    if (learned.loss_range[0] or 0) > optimum - result.advice_limit.least_value(optimum):
+        return f"{opening} loses {loss_span(result, learned.loss_range)}."
+    return ""
 
-    def outcome(key: str) -> str:
-        if learned[key] is not None:
-            return f"earns {span([learned[key]] * 2)}"
-        return _UNBOUNDED.get(learned[f"{key}_status"], "earns an amount that is not known")
 
-    data = document["behaviour"] or "uniform play"
-    if document["epsilon"]:
-        data += f" with ε = {document['epsilon']:g}"
+def learner_sentence(result: CostResult, learned: LearnerOutcome) -> str:
+    def outcome(value: float | None, status: ValueStatus) -> str:
+        if value is not None:
+            return f"earns {span([value] * 2)}"
+        return _UNBOUNDED.get(status, "earns an amount that is not known")
+
+    data = result.behaviour or "uniform play"
+    if result.epsilon:
+        data += f" with ε = {result.epsilon:g}"
     sentence = (
         f"A learner that takes it for Markov, given endless data from {data}, believes that it "
-        f"{outcome('believes')}. In truth it {outcome('earns')}."
+        f"{outcome(learned.believes, learned.believes_status)}. "
+        f"In truth it {outcome(learned.earns, learned.earns_status)}."
     )
-    if learned.get("sees_available_actions"):
+    if learned.sees_available_actions:
         sentence += " Unlike the other agents, it is shown which actions are available."
     return sentence

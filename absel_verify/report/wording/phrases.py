@@ -56,10 +56,6 @@ def loss(amount: float | None, optimum: float | None, at_most: bool = False) -> 
     return f"{'≤ ' if at_most else ''}{number(amount)}{share}"
 
 
-def max_loss(limit: Document) -> str:
-    return f"{limit['amount']:g}{'%' if limit['percent'] else ''}"
-
-
 def model_paragraphs(model: ModelSummary, optimum: str = "") -> list[Block]:
     """What the model is, a sentence on its `optimum`, and what was rounded or estimated."""
     sizes = f"{count(model.components, 'component')}, {count(model.actions, 'action')}"

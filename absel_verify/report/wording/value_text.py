@@ -4,57 +4,56 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from absel_verify.core.results import Document
+from absel_verify.analysis.results import AbstractionResult, EvaluateResult, StudyResult, Valued
+from absel_verify.analysis.values.gate import Gate
+from absel_verify.analysis.values.value import ValueStatus
 from absel_verify.report.page import Block, Paragraph
 from absel_verify.report.wording import phrases
 
 # Ends this near, as a share of their size, print alike.
 _ONE_FIGURE = 1e-6
-_STORED_STATUSES = {
-    "unbounded above": "unbounded_above",
-    "unbounded below": "unbounded_below",
-    "no policy": "no_policy",
-    "not computed": "not_computed",
-    "not asked": "not_asked_for",
-}
+
+Figures = Valued | EvaluateResult
 
 
-def status_of(result: Document) -> str:
-    """Results of version 0.1 have no `value_status`, and say it only in their reason."""
-    if status := result.get("value_status"):
-        return str(status)
-    reason = result["value_reason"] or ""
-    stored = (status for words, status in _STORED_STATUSES.items() if reason.startswith(words))
-    return next(stored, "computed")
+def optimum_blocks(result: StudyResult) -> list[Block]:
+    """The model with its optimum, and what kept it from passing or cut the run short."""
+    best = result.optimal_value_reason or phrases.number(result.optimal_value)
+    blocks = phrases.model_paragraphs(
+        result.model, f"Best {phrases.CRITERIA[result.criterion]}: {best}."
+    )
+    if result.stopped_by == "timeout":
+        blocks.append(Paragraph("The deadline cut this run short, so another run may differ."))
+    return blocks
+
+
+def next_step_if_open(result: StudyResult) -> str:
+    """What would let the search go further."""
+    if result.model.estimated and result.doubt:
+        return "check a model that was not fitted, or `audit` the log itself"
+    option = result.stopped_by if result.stopped_by in ("timeout", "memory") else "effort"
+    return "change the model's rewards or criterion" if result.doubt else f"raise --{option}"
 
 
 def _is_one_figure(low: float | None, high: float | None) -> bool:
     return low is not None and high is not None and high - low <= _ONE_FIGURE * abs(high)
 
 
-def loss_ends(result: Document) -> tuple[float | None, float | None]:
-    if "loss_range" in result:
-        low, high = result["loss_range"]
-        return low, high
-    loss = result["value_loss"]
-    return loss if result.get("markov", "proved") == "proved" else 0, loss
-
-
-def is_bound(result: Document) -> bool:
+def is_bound(one: Figures) -> bool:
     """Whether the loss is known only to lie in a range."""
-    low, high = loss_ends(result)
+    low, high = one.loss_range
     return (bool(low) or high is not None) and not _is_one_figure(low, high)
 
 
-def loss_text(document: Document, result: Document) -> str:
-    (low, high), optimum = loss_ends(result), document["optimal_value"]
-    if result["value_loss"] is None and status_of(result) == "unbounded_below":
+def loss_text(result: StudyResult, one: Figures) -> str:
+    (low, high), optimum = one.loss_range, result.optimal_value
+    if one.value_loss is None and one.value_status == ValueStatus.UNBOUNDED_BELOW:
         return "unbounded"
     if high is None:
         return f"≥ {phrases.loss(low, optimum)}" if low else phrases.number(None)
-    if not is_bound(result):
-        return phrases.loss(result["value_loss"] or high, optimum)
-    if not result["value_loss"]:
+    if not is_bound(one):
+        return phrases.loss(one.value_loss or high, optimum)
+    if not one.value_loss:
         return f"≤ {high:.2g}"
     if not low or low < _ONE_FIGURE * high:
         return phrases.loss(high, optimum, at_most=True)
@@ -70,49 +69,50 @@ def _span(low: float, high: float, optimum: float | None) -> str:
     return f"{first} to {last} ({'–'.join(dict.fromkeys(shares))}%)"
 
 
-def random_play_distance(document: Document) -> float | None:
+def random_play_distance(result: StudyResult) -> float | None:
     """How far the optimum is above random play, if it is itself negative or near zero."""
-    optimum, random = document["optimal_value"], document.get("random_play_value")
+    optimum, random = result.optimal_value, result.random_play_value
     if optimum is None or random is None or random >= optimum:
         return None
     return optimum - random if optimum <= 0 or optimum < -random else None
 
 
-def share_of_distance(result: Document, distance: float) -> str:
-    if (high := loss_ends(result)[1]) is None:
+def share_of_distance(one: Figures, distance: float) -> str:
+    if (high := one.loss_range[1]) is None:
         return phrases.number(None)
-    if not result["value_loss"]:
+    if not one.value_loss:
         return "0%"
-    return f"{'≤ ' * is_bound(result)}{100 * high / distance:,.3g}%"
+    return f"{'≤ ' * is_bound(one)}{100 * high / distance:,.3g}%"
 
 
-def gate_text(document: Document, result: Document) -> str:
-    """What the result shows about `max_loss`."""
-    limit = phrases.max_loss(document["max_loss"])
-    if result["within_max_loss"]:
-        return f"shown to lose at most {limit}"
-    if result.get("max_loss_outcome") == "exceeded":
-        return f"shown to lose more than {limit}"
-    return f"not shown to lose at most {limit}"
+def gate_text(result: StudyResult, one: Figures) -> str:
+    """What the figures show about `max_loss`."""
+    if one.max_loss_outcome == Gate.WITHIN:
+        return f"shown to lose at most {result.max_loss}"
+    if one.max_loss_outcome == Gate.EXCEEDED:
+        return f"shown to lose more than {result.max_loss}"
+    return f"not shown to lose at most {result.max_loss}" + f", as {result.doubt}" * bool(
+        result.doubt
+    )
 
 
-def range_blocks(document: Document, results: Sequence[Document]) -> list[Block]:
+def range_blocks(result: StudyResult, abstractions: Sequence[AbstractionResult]) -> list[Block]:
     """What a reader needs in order to read the losses."""
     lines = []
-    low, high = document.get("optimal_range") or (None, None)
+    low, high = result.optimal_range
     if (low, high) != (None, None) and not _is_one_figure(low, high):
         ends = [f"at least {low:.9g}"] if low is not None else []
         ends += [f"at most {high:.9g}"] if high is not None else []
         lines.append(f"The optimum is shown to be {' and '.join(ends)}.")
-    if any(is_bound(one) and one.get("markov", "proved") != "proved" for one in results):
+    if any(is_bound(one) and one.markov != "proved" for one in abstractions):
         lines.append(
             "Where the loss is a range or has ≤, its high end is what the best policy found loses "
             "in the true model. No memoryless policy on the abstraction loses less than "
             "its low end."
         )
-    if random_play_distance(document):
+    if random_play_distance(result):
         lines.append(
-            f"Random play earns {phrases.number(document['random_play_value'])}. The optimum is "
+            f"Random play earns {phrases.number(result.random_play_value)}. The optimum is "
             "negative or near zero, so the loss is also given as a share of the way down to that."
         )
     return list(map(Paragraph, lines))

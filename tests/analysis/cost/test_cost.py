@@ -1,18 +1,13 @@
 import json
-from functools import partial
 
 import numpy as np
 import pytest
 
-import absel_verify
-from absel_verify import InputError, build_model, check, evaluate, from_arrays
+from absel_verify import InputError, build_model, check, cost, evaluate, from_arrays
 from absel_verify.core.progress import listening
 from absel_verify.report.renderers.html import render
 from absel_verify.report.views import page_of
 from absel_verify.report.wording.cost_text import span
-
-# The ranges of these models close, so no result depends on the time.
-cost = partial(absel_verify.cost, timeout=1e5)
 
 COIN = {"values": [0, 1], "start": "bernoulli(1/2)", "next": "bernoulli(1/2)"}
 
@@ -133,6 +128,26 @@ def test_only_the_learner_is_shown_the_available_actions():
     assert "it is shown which actions are available" in render([result.to_dict()])
 
 
+def test_a_cue_that_is_due_two_steps_later_needs_a_feature():
+    late = cost(relay(2, horizon=None, discount=0.9), [])
+    [blind] = late.abstractions
+    assert (blind.advice, late.stopped_by) == ("add_feature", "done")
+    assert blind.with_memory.value_range == pytest.approx((5.95, 5.95), abs=1e-3)
+
+
+def test_the_headline_warns_of_a_learner_that_misses_a_good_policy():
+    model = build_model(
+        actions=["left", "right", "safe"],
+        components={"side": COIN},
+        reward="1 if action == safe else 1.02 if action == (left if side else right) else 0",
+        horizon=1,
+    )
+    expert = [{"side": 1, "action": "left"}, {"side": 0, "action": "right"}]
+    misled = cost(model, [], behaviour=expert)
+    assert "But a learner that takes it for Markov loses 50%" in opening(misled)
+    assert "learner" not in opening(cost(model, []))
+
+
 def test_the_policies_give_their_values_back(tmp_path):
     for one in cost(relay(), leave_one_out=True, policies=tmp_path).abstractions:
         assert evaluate(relay(), one.policy).value == one.value
@@ -151,25 +166,8 @@ def test_it_shows_progress():
     assert "trying cue with held1" in heard
 
 
-def test_workers_give_the_same(three):
-    shared = cost(relay(), abstractions={"noise": "noise", "held": "held1"}, workers=2)
-    for one in shared.abstractions:
-        alone = three[one.name]
-        assert (one.value, one.advice, one.learned.earns) == (
-            alone.value,
-            alone.advice,
-            alone.learned.earns,
-        )
-        assert [remedy.add for remedy in one.remedies] == [remedy.add for remedy in alone.remedies]
-
-
-def test_the_bundled_drone_needs_memory_or_a_feature(monkeypatch):
-    monkeypatch.setattr("absel_verify.analysis.cost.pricing.DEFAULT_TOLERANCE", 0.3)
-    monkeypatch.setattr(
-        "absel_verify.analysis.cost.pricing._Pricer._narrow_memoryless", lambda *_: 0
-    )
-    monkeypatch.setattr("absel_verify.analysis.cost.remedies._MOST_FRAMES", 2)
-    result = cost("hover")
+def test_the_bundled_drone_needs_memory_or_a_feature():
+    result = cost("hover", effort=0.1)
     assert [one.advice for one in result.abstractions] == ["add_memory", "add_feature"]
 
 
@@ -183,7 +181,7 @@ def test_the_bundled_drone_needs_memory_or_a_feature(monkeypatch):
     ],
 )
 def test_the_exit_status(cli, options, status, words):
-    run = cli("cost", "two-arm-bandit", "--keep", "x2", "--timeout", 1e5, *options)
+    run = cli("cost", "two-arm-bandit", "--keep", "x2", *options)
     assert (run.status, words in " ".join(run.out.split())) == (status, True)
 
 

@@ -90,17 +90,17 @@ def test_more_frames_or_more_entries_never_earn_less():
 
 
 def test_a_search_that_fails_falls_back_on_a_coarser_policy(monkeypatch):
-    from absel_verify.analysis.values import abstraction_value
+    from absel_verify.analysis.values import methods
     from absel_verify.core.errors import TooLarge
 
-    search = abstraction_value.find_memoryless_policy
+    search = methods.find_memoryless_policy
 
     def only_when_blind(mdp, labels, *arguments, **options):
         if labels.max() > 1:
             raise TooLarge("planted")
         return search(mdp, labels, *arguments, **options)
 
-    monkeypatch.setattr(abstraction_value, "find_memoryless_policy", only_when_blind)
+    monkeypatch.setattr(methods, "find_memoryless_policy", only_when_blind)
     monkeypatch.setattr("absel_verify.analysis.values.tensor_fallback._MOST_BITS", 0)
     fine, blind = check(corridor(discount=0.9), abstractions=["cue", []]).abstractions
     assert fine.value == blind.value and fine.value_range[1] > blind.value

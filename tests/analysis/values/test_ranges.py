@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from absel_verify import build_model, check, evaluate, from_arrays, load, suggest
-from absel_verify.analysis.values.valuation import Loss, Valuation, ValueStatus
+from absel_verify.analysis.values.value import Loss, Value, ValueStatus
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.flat.enumeration import enumerate_states
@@ -45,7 +45,7 @@ def test_a_huge_penalty_hides_no_small_reward(arithmetic):
     result = check(model, ["fallen"], max_loss="1%")
     [blind] = result.abstractions
     assert holds(result.optimal_range, 10) and holds(blind.loss_range, 5)
-    assert (blind.within_max_loss, blind.max_loss_outcome) == (False, "exceeded")
+    assert blind.max_loss_outcome == "exceeded"
 
 
 @pytest.mark.parametrize(
@@ -97,20 +97,18 @@ def test_no_tolerance_swallows_a_loss(reward, limit, loss, arithmetic):
     for result in (blind, evaluate(model, [{"action": 0}], max_loss=limit)):
         assert result.value_loss == pytest.approx(loss, rel=1e-4, abs=0)
         assert result.loss_range[0] <= loss <= result.loss_range[1]
-        assert (result.within_max_loss, result.max_loss_outcome) == (False, "exceeded")
+        assert result.max_loss_outcome == "exceeded"
     assert suggest(model).lossless.keep == ("coin",)
 
 
 def test_a_loss_below_the_last_digit_is_found_in_rationals_or_else_not_passed(request, arithmetic):
     [blind] = check(guessing([1e12, "1e-6 * (action == coin)"]), [], max_loss=1e-7).abstractions
     expected = "exceeded" if "rationals" in request.node.callspec.id else "not_shown"
-    assert (blind.within_max_loss, blind.max_loss_outcome) == (False, expected)
+    assert blind.max_loss_outcome == expected
 
 
 def test_a_loss_that_equals_the_limit_passes():
-    assert (
-        check(guessing("(action == coin) / 3"), [], max_loss="50%").abstractions[0].within_max_loss
-    )
+    assert check(guessing("(action == coin) / 3"), [], max_loss="50%").outcome == "passed"
 
 
 def test_rewards_that_cancel_in_a_loop_pay_exactly_nothing(arithmetic):
@@ -155,7 +153,7 @@ def test_actions_that_differ_only_where_the_policy_never_goes():
         reward="1 - away",
     )
     [blind] = check(model, ["away"], max_loss=0).abstractions
-    assert (blind.value, blind.loss_range, blind.within_max_loss) == (10, (0, 0), True)
+    assert (blind.value, blind.loss_range, blind.max_loss_outcome) == (10, (0, 0), "within")
 
 
 def test_noise_that_decodes_another_entry_is_not_left_out():
@@ -172,11 +170,11 @@ def test_noise_that_decodes_another_entry_is_not_left_out():
 
 
 def test_the_report_tells_exceeded_from_not_shown(cli):
-    arguments = "check", "inventory", "--keep", "stock", "--max-loss"
+    arguments = "check", "inventory", "--keep", "stock", "--effort", 0.02, "--max-loss"
     low, high = check("inventory", "stock").abstractions[0].loss_range
     limits = {
         low / 2: "shown to lose more",
-        (low + high) / 2: "not shown to",
+        0.999 * high: "not shown to",
         high: "is shown to lose at",
     }
     for (limit, words), status in zip(limits.items(), (1, 1, 0), strict=True):
@@ -233,6 +231,6 @@ def test_a_flat_model_whose_state_is_noise():
 
 
 def test_wide_ranges_that_overlap_are_no_loss_of_zero():
-    optimum = Valuation(ValueStatus.COMPUTED, 10.0, Range(9.5, 10.5))
-    value = Valuation(ValueStatus.COMPUTED, 10.25, Range(10.0, 10.5))
+    optimum = Value(ValueStatus.COMPUTED, 10.0, Range(9.5, 10.5))
+    value = Value(ValueStatus.COMPUTED, 10.25, Range(10.0, 10.5))
     assert Loss.between(optimum, value).number == 0.5

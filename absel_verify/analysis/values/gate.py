@@ -1,4 +1,4 @@
-"""How much value a user is willing to lose."""
+"""How much value a user is willing to lose, and what a loss shows about that limit."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from fractions import Fraction
 
-from absel_verify.analysis.values.valuation import Loss, Valuation
+from absel_verify.analysis.values.value import Loss, Value
 from absel_verify.core.errors import InputError
 
 
@@ -17,6 +17,23 @@ class Gate(StrEnum):
     WITHIN = auto()
     EXCEEDED = auto()
     NOT_SHOWN = auto()
+
+
+class Advice(StrEnum):
+    """What it takes to bring the loss within the limit. It equals its word."""
+
+    KEEP = auto()
+    ADD_MEMORY = auto()
+    ADD_FEATURE = auto()
+    UNDECIDED = auto()
+
+
+def advise(memoryless: Gate, with_memory: Gate) -> Advice:
+    if memoryless == Gate.WITHIN:
+        return Advice.KEEP
+    if with_memory == Gate.WITHIN:
+        return Advice.ADD_MEMORY
+    return Advice.ADD_FEATURE if with_memory == Gate.EXCEEDED else Advice.UNDECIDED
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,7 @@ class MaxLoss:
             raise InputError(f"'{text}' is not a loss", "Give a number such as 0.5, or 5%.")
         return MaxLoss(amount, text.endswith("%"))
 
-    def judge(self, loss: Loss, optimum: Valuation) -> Gate:
+    def judge(self, loss: Loss, optimum: Value) -> Gate:
         """It passes only if all of the loss's range is within the limit."""
         least, most = self._limits(optimum)
         if (loss.range.high if loss.exact is None else loss.exact) <= least:
@@ -47,15 +64,14 @@ class MaxLoss:
         lowest = loss.exact if loss.exact is not None and loss.is_least else loss.range.low
         return Gate.EXCEEDED if lowest > most or lowest == math.inf else Gate.NOT_SHOWN
 
-    def admits(self, loss: Loss, optimum: Valuation) -> bool | None:
-        """Whether it passes. None if there is no bound to hold against the limit."""
-        if (gate := self.judge(loss, optimum)) != Gate.NOT_SHOWN:
-            return gate == Gate.WITHIN
-        if loss.number == math.inf:
-            return False
-        return False if max(loss.range.high, self._limits(optimum)[1]) < math.inf else None
+    def least_value(self, optimum: float) -> float:
+        """The lowest value whose loss is within the limit, up to rounding."""
+        return optimum - self.amount * (abs(optimum) / 100 if self.percent else 1)
 
-    def _limits(self, optimum: Valuation) -> tuple[Fraction | float, Fraction | float]:
+    def __str__(self) -> str:
+        return f"{self.amount:g}{'%' * self.percent}"
+
+    def _limits(self, optimum: Value) -> tuple[Fraction | float, Fraction | float]:
         """The limit as an amount, which for a percentage is known only as well as the optimum."""
         amount = Fraction(repr(self.amount))
         if not self.percent or not amount:
