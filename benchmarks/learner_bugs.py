@@ -12,8 +12,9 @@ from absel_verify.core.results import Check
 from absel_verify.learners import UcbMs
 from absel_verify.learners.checks.behaviour.black_box import black_box_group
 from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST
-from absel_verify.learners.checks.harness.result import Settings
-from absel_verify.learners.checks.regress import optimistic_groups, tasks_for
+from absel_verify.learners.checks.harness.groups import Settings
+from absel_verify.learners.checks.regress import tasks_for
+from absel_verify.learners.checks.regret.checks import optimistic_groups
 from benchmarks.record import table, write_report
 from support import plain_learners as plain
 from support import textbook_learners as textbook

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict
 
 from absel_verify.core.files import write_text
 from absel_verify.learners import UcbMs, Ucrl2
-from absel_verify.learners.checks.harness.result import Settings
-from absel_verify.learners.checks.regret.checks import theory_group, ucb_ms_entries, ucrl2_entries
+from absel_verify.learners.checks.harness.groups import Settings
+from absel_verify.learners.checks.regret.checks import theory_group, ucb_ms_trials, ucrl2_trials
 from absel_verify.report.pictures.regret import draw_regret
 from benchmarks.record import REPORTS, table, write_report
 
@@ -16,14 +15,14 @@ STEPS = 2 * 10**9
 
 
 def main() -> None:
-    runs = [("ucrl2", Ucrl2, ucrl2_entries()[1]), ("ucb-ms", UcbMs, ucb_ms_entries()[1])]
+    runs = [("ucrl2", Ucrl2, ucrl2_trials()[1]), ("ucb-ms", UcbMs, ucb_ms_trials()[1])]
     began = time.perf_counter()
     found = [
         theory_group(name, kind, [entry]).find(Settings(seeds=1, steps=STEPS))
         for name, kind, entry in runs
     ]
     seconds = time.perf_counter() - began
-    write_text(REPORTS / "regret.svg", draw_regret([asdict(one.curves[0]) for one in found]))
+    write_text(REPORTS / "regret.svg", draw_regret([one.curves[0] for one in found]))
     write_report(
         "regret",
         "Regret against the bounds",

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from absel_verify.learners import UcbMs, Ucrl2
-from absel_verify.learners.episodic import NEVER
+from absel_verify.learners.planning import NEVER
 
 
 class NoBonus(Ucrl2):

@@ -7,18 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from absel_verify.learners import of_observation
-from absel_verify.learners.checks.harness.interface import interface_of, made_by
-from absel_verify.learners.checks.harness.learners import BuiltInLearner
+from absel_verify.learners.checks.harness.subjects import Subject, of_factory
+from absel_verify.learners.interface import interface_of
 from support.planted_bugs import NeverEliminates
 
 
 def in_this_process(factory):
-    """A user's learner without the guard, which costs a new process for each check."""
-
-    def make(arena, rng):
-        return made_by(factory, arena.n_states, arena.problem.n_actions, rng, arena.candidates)
-
-    return BuiltInLearner("it", make, interface_of(factory))
+    """A user's learner without the guard, which costs a new process."""
+    return Subject("it", functools.partial(of_factory, factory), interface_of(factory))
 
 
 class QLearning:

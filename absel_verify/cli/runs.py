@@ -1,4 +1,4 @@
-"""The options of the commands that make many runs. They fill a `regression.runs.RunOptions`."""
+"""The options of the commands that make many runs. They fill a `core.parallel.RunOptions`."""
 
 from __future__ import annotations
 

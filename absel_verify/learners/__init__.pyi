@@ -1,15 +1,13 @@
 from .average_reward import LongRun as LongRun
 from .average_reward import long_run as long_run
-from .baselines import OptimalPlay as OptimalPlay
-from .baselines import QLearning as QLearning
-from .baselines import RandomPlay as RandomPlay
-from .environment import Learner as Learner
 from .from_model import problem_and_models as problem_and_models
 from .from_model import problem_of as problem_of
+from .interface import Learner as Learner
 from .optimistic import Episode as Episode
 from .optimistic import UcbMs as UcbMs
 from .optimistic import Ucrl2 as Ucrl2
-from .posterior import PosteriorSampling as PosteriorSampling
+from .planning import OptimalPlay as OptimalPlay
+from .planning import PosteriorSampling as PosteriorSampling
 from .problem import Problem as Problem
 from .running import Run as Run
 from .running import run as run
@@ -20,3 +18,5 @@ from .state_models import of_observation as of_observation
 from .switching import Scheme as Scheme
 from .switching import SwitchingLearner as SwitchingLearner
 from .switching import Training as Training
+from .tabular import QLearning as QLearning
+from .tabular import RandomPlay as RandomPlay

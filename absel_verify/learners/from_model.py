@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from absel_verify.core.argument_types import AbstractionLike, ModelLike
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.formats.sources import load
-from absel_verify.learners.episodic_problem import EpisodicProblem
+from absel_verify.learners.episodes import EpisodicProblem
 from absel_verify.learners.problem import Outcome, Problem, check_size, enumerated_problem
 from absel_verify.learners.state_models import StateModel, of_observation
 from absel_verify.model.expressions.numbers import show
@@ -44,13 +45,9 @@ def problem_of(source: ModelLike, keep: AbstractionLike | None = None) -> Proble
         >>> problem_of("inventory", "stock").n_observations
         5
     """
-    problem, models = problem_and_models(source, [] if keep is None else [keep])
-    return seen_by(problem, models[0]) if models else problem
-
-
-def seen_by(problem: Problem, model: StateModel) -> Problem:
-    """For a model whose states are numbers, and that reads only the newest observation."""
-    return problem.seen_through(np.array([model.function((s,)) for s in problem.observation]))
+    states = EnumeratedStates(load(source), [] if keep is None else [keep])
+    problem = states.continuing
+    return problem if keep is None else problem.seen_through(states.labels[0][1])
 
 
 def problem_and_models(
@@ -143,14 +140,9 @@ class EnumeratedStates:
             f"({', '.join(f'{n} = {show(v)}' for n, v in zip(self._names, state, strict=True))})"
             for state in self._dynamics.states
         ]
-        return enumerated_problem(
-            self.model.name,
-            len(self.model.actions),
-            np.array([self._start.get(s, 0.0) for s in range(self._count + len(more_states))]),
-            outcomes,
-            state_names=[*names, *more_states],
-            notes=(*notes, *self._notes()),
-        )
+        start = np.array([self._start.get(s, 0.0) for s in range(self._count + len(more_states))])
+        problem = enumerated_problem(self.model.name, len(self.model.actions), start, outcomes)
+        return replace(problem, state_names=[*names, *more_states], notes=(*notes, *self._notes()))
 
     def _walk(self) -> Iterator[Outcome]:
         model, dynamics, budget, count = self.model, self._dynamics, Budget(), 0

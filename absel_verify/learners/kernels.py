@@ -1,4 +1,4 @@
-"""All compiled code of the tabular learners.
+"""All compiled code of the learners that plan.
 
 It is one file because Numba's cache does not notice a change in a function of another file.
 `table` is a problem's first outcome by pair, then by outcome its cumulative chance, next state,
@@ -8,11 +8,10 @@ reward and tally. Each step takes one uniform number from the world's generator.
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import njit
 
+from absel_verify.core.compiling import cached_njit
 from absel_verify.learners.problem import Array
 
 Table = tuple[Array, Array, Array, Array, Array]
@@ -21,14 +20,14 @@ TIE = 1e-12
 _MAX_SWEEPS = 1_000_000
 
 
-@njit(cache=True)
+@cached_njit()
 def threshold(errors: float, diameter: float, steps: float, time: float, delta: float) -> float:
     """Γ: estimation error, an Azuma bound over all starts and ends, and telescoping."""
     noise = math.sqrt(steps * math.log(4 * time**3 / delta) / 2)
     return errors + (diameter + 1) * noise + diameter
 
 
-@njit(cache=True)
+@cached_njit()
 def extended_value_iteration(
     rewards: Array, moves: Array, visits: Array, radii: Array, precision: float
 ) -> tuple[float, float, Array]:
@@ -64,10 +63,10 @@ def extended_value_iteration(
     return change.min(), values.max() - values.min(), policy
 
 
-@njit(cache=True)
+@cached_njit()
 def play_plan(
     table: Table,
-    rng: Any,
+    rng: np.random.Generator,
     state: int,
     steps: int,
     labels: Array,
@@ -104,85 +103,3 @@ def play_plan(
             broken = shortfall >= threshold(error, diameter, length, start + length, delta)
     ledger[0], ledger[1], ledger[2] = played + done, shortfall, error
     return state, done, broken
-
-
-@njit(cache=True)
-def q_action(values: Array, visits: Array, state: int, epsilon: float, draw: float) -> int:
-    """ε-greedy, from one uniform number. A negative ε stands for 1 / sqrt(visits of the state)."""
-    n_actions = values.shape[1]
-    best, seen = 0, 1
-    for action in range(n_actions):
-        seen += visits[state, action]
-        if values[state, action] > values[state, best]:
-            best = action
-    if epsilon < 0:
-        epsilon = 1 / math.sqrt(seen)
-    return min(n_actions - 1, int(draw / epsilon * n_actions)) if draw < epsilon else best
-
-
-@njit(cache=True)
-def q_update(
-    values: Array,
-    visits: Array,
-    state: int,
-    action: int,
-    reward: float,
-    following: int,
-    discount: float,
-    step_size: float,
-    goes_on: bool,
-) -> None:
-    """A negative step size stands for (H + 1) / (H + visits), with H = 1 / (1 − discount)."""
-    visits[state, action] += 1
-    if step_size < 0:
-        horizon = 1 / (1 - discount)
-        step_size = (horizon + 1) / (horizon + visits[state, action])
-    best = values[following, 0]
-    for other in range(1, values.shape[1]):
-        best = max(best, values[following, other])
-    values[state, action] += step_size * (
-        reward + goes_on * discount * best - values[state, action]
-    )
-
-
-@njit(cache=True)
-def play_q_learning(
-    table: Table,
-    rng: Any,
-    state: int,
-    steps: int,
-    observation: Array,
-    own_rng: Any,
-    values: Array,
-    visits: Array,
-    rates: tuple[float, float, float],
-) -> int:
-    first, cumulative, target, reward, tally = table
-    discount, step_size, epsilon = rates
-    for _ in range(steps):
-        seen = observation[state]
-        action = q_action(values, visits, seen, epsilon, own_rng.random())
-        outcome, draw = first[state * values.shape[1] + action], rng.random()
-        while draw >= cumulative[outcome]:
-            outcome += 1
-        tally[outcome] += 1
-        state = target[outcome]
-        following = observation[state]
-        q_update(
-            values, visits, seen, action, reward[outcome], following, discount, step_size, True
-        )
-    return state
-
-
-@njit(cache=True)
-def play_randomly(
-    table: Table, rng: Any, state: int, steps: int, own_rng: Any, n_actions: int
-) -> int:
-    first, cumulative, target, _, tally = table
-    for _ in range(steps):
-        outcome, draw = first[state * n_actions + int(own_rng.random() * n_actions)], rng.random()
-        while draw >= cumulative[outcome]:
-            outcome += 1
-        tally[outcome] += 1
-        state = target[outcome]
-    return state

@@ -9,22 +9,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from absel_verify.core.errors import InputError
 from absel_verify.learners import kernels
-from absel_verify.learners.environment import Watch, World
-from absel_verify.learners.episodic import Counts, Episodic, Plan
-from absel_verify.learners.history_product import HistoryProduct, lift
-from absel_verify.learners.model_elimination import DOUBLINGS, GUESSES, Roster
-from absel_verify.learners.problem import Array, Problem
+from absel_verify.learners.history_product import lift
+from absel_verify.learners.planning import NEVER, Counts, Plan, Planner
+from absel_verify.learners.problem import UNIT, Array, Problem, require
 from absel_verify.learners.state_models import History, RecentHistory, StateModel
-from absel_verify.learners.tabular import UNIT, require
+from absel_verify.learners.world import Arena, Watch, World
 
 DELTA = 0.05
+GUESSES = ("diameter", "diameter-times-size")
+DOUBLINGS = ("patient", "poster")
+# A guess g is tried from step g ** 4, which keeps a bad model's regret within T ** (3/4).
+PATIENCE = 4
 
 
 @dataclass
@@ -59,10 +61,11 @@ class Outlook(NamedTuple):
     transition_radius: Array
 
 
-class Optimistic(Episodic):
+class Optimistic(Planner):
     def _begin(self, counts: Sequence[Counts], delta: float) -> None:
         require(0 < delta < 1, "delta", delta, "a probability between 0 and 1, such as 0.05")
         self._counts, self.delta = counts, float(delta)
+        self.sizes = tuple(len(one.visits) for one in counts)
         self.episodes: list[Episode] = []
 
     def _radii(self, visits: Array, time: int) -> tuple[Array, Array]:
@@ -117,6 +120,53 @@ class Ucrl2(Optimistic):
         return self._follow(self._outlook(0))
 
 
+class Roster:
+    """Which of UCB-MS's models are in play, and the diameter that each is held to.
+
+    With a known diameter, a model that breaks its promise is out. The poster's doubling waits
+    until all are out, then doubles the guess and lets all back. It sticks if the Markov model goes
+    while the guess is small and a modest model stays.
+
+    Patient doubling looks at the span of the plan that failed. If the guess covered it, a Markov
+    model would have passed whatever its diameter, so this one is out. If not, nothing is shown:
+    this model's guess doubles and it rests for a while. So a Markov model always returns.
+    """
+
+    def __init__(
+        self, sizes: Sequence[int], diameter: float | None, guess: str, doubling: str
+    ) -> None:
+        self._known = diameter is not None
+        self._patient = not self._known and doubling == "patient"
+        self._guesses = [1.0 if diameter is None else float(diameter)] * len(sizes)
+        self._divisors = sizes if guess == "diameter-times-size" else [1] * len(sizes)
+        self._back_at = [0.0] * len(sizes)
+
+    def diameter(self, model: int) -> float:
+        return self._guesses[model] / self._divisors[model]
+
+    def in_play(self, time: int) -> list[int]:
+        soonest = min(self._back_at)
+        if soonest == math.inf:
+            self._back_at = [0.0] * len(self._back_at)
+            if not self._known:
+                self._guesses = [2 * guess for guess in self._guesses]
+        elif soonest > time:
+            self._back_at[self._back_at.index(soonest)] = 0.0
+        return [model for model, back_at in enumerate(self._back_at) if back_at <= time]
+
+    def next_return(self, time: int) -> int:
+        return int(min([NEVER, *(back_at for back_at in self._back_at if back_at > time)]))
+
+    def broke_promise(self, model: int, span: float) -> bool:
+        """Take `model` out of play, and say whether it is eliminated rather than resting."""
+        if self._patient and span > self.diameter(model):
+            self._guesses[model] *= 2
+            self._back_at[model] = self._guesses[model] ** PATIENCE
+            return False
+        self._back_at[model] = math.inf
+        return True
+
+
 class UcbMs(Optimistic):
     """UCB-MS over `models`, of which one should be Markov with a diameter of at most `diameter`.
 
@@ -157,20 +207,18 @@ class UcbMs(Optimistic):
             _numbered(model, next(reachable, None) if model.window else None)
             for model in self.models
         ]
-        self.sizes = tuple(map(len, self._numbers))
-        named = zip(self.models, self.sizes, strict=True)
+        named = zip(self.models, map(len, self._numbers), strict=True)
         self._begin([Counts(model.name, size, self.n_actions) for model, size in named], delta)
         self._roster = Roster(self.sizes, diameter, guess, doubling)
         self._history: History = ()
         self._current: Sequence[int] = ()
-        self._span = 0.0
 
     def _new_plan(self) -> Plan:
         outlook = self._choose([self._outlook(model) for model in self._roster.in_play(self._time)])
         plan = self._follow(outlook)
         if len(self.models) > 1:
             plan.diameter = self.episodes[-1].diameter = self._roster.diameter(plan.model)
-            plan.deadline, self._span = self._roster.next_return(self._time), outlook.span
+            plan.deadline = self._roster.next_return(self._time)
             errors = np.minimum(1, 2 * outlook.reward_radius)
             errors += plan.diameter * np.minimum(1, outlook.transition_radius)
             plan.errors = errors[np.arange(len(errors)), plan.policy]
@@ -185,7 +233,7 @@ class UcbMs(Optimistic):
     def _promise_broke(self) -> None:
         episode, self._plan = self.episodes[-1], None
         episode.broken = True
-        episode.eliminated = self._roster.broke_promise(episode.model, self._span)
+        episode.eliminated = self._roster.broke_promise(episode.model, episode.span or 0)
 
     def _labels_of(self, state: int) -> Sequence[int]:
         if not self._history or self._history[-1] != state:
@@ -209,15 +257,18 @@ class UcbMs(Optimistic):
             )
         return number
 
-    def _stage(self, problem: Problem) -> Problem:
+    def _stage(self, arena: Arena) -> Arena:
+        problem, self._history = arena.problem, ()
         require(problem.n_actions == self.n_actions, "n_actions", self.n_actions, "the problem's")
-        self._history = ()
-        return self._lifting(problem).problem if self._memory.window else problem
-
-    def _lifting(self, problem: Problem) -> HistoryProduct:
+        if not self._memory.window:
+            return arena
         if self._lifted is None or self._lifted.ground is not problem:
             self._lifted = lift(problem, self.models, self._past)
-        return self._lifted
+        problem, gaps = self._lifted.problem, arena.gaps[:, self._lifted.ground_state]
+        return replace(arena, problem=problem, rewards=problem.reward, gaps=gaps)
+
+    def _can_compile(self) -> bool:
+        return bool(self._memory.window) and super()._can_compile()
 
     def _label_tables(self, world: World) -> Sequence[Array]:
         assert self._lifted is not None
@@ -228,11 +279,9 @@ class UcbMs(Optimistic):
         ]
 
     def _advance(self, world: World, steps: int, watch: Watch | None) -> None:
-        if self._lifted is None or self._memory.window is None:
-            world.step_through(self, steps, watch)
-        else:
-            super()._advance(world, steps, watch)
-            self._remember(self._lifted.histories[world.state])
+        assert self._lifted is not None
+        super()._advance(world, steps, watch)
+        self._remember(self._lifted.histories[world.state])
 
 
 def _numbered(model: StateModel, reachable: Sequence[Hashable] | None) -> dict[Hashable, int]:

@@ -6,16 +6,17 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from absel_verify.core.errors import InputError
 
-Array = np.ndarray[Any, Any]
+Array = np.ndarray
 Outcome = tuple[int, int, float, int, float]  # state, action, reward, next state, chance
 
+UNIT = (0.0, 1.0)
 # Planning holds a count for each state, action and next state.
 MAX_CELLS = 4_000_000
 
@@ -36,7 +37,7 @@ class Problem:
     reward: Array  # by outcome
     target: Array  # by outcome
     chance: Array  # by outcome
-    reward_range: tuple[float, float] = (0.0, 1.0)
+    reward_range: tuple[float, float] = UNIT
     state_names: Sequence[str] = ()
     notes: tuple[str, ...] = ()
 
@@ -45,7 +46,7 @@ class Problem:
 
     @classmethod
     def from_arrays(
-        cls, transitions: Any, rewards: Any, *, name: str = "problem", start: int = 0
+        cls, transitions: ArrayLike, rewards: ArrayLike, *, name: str = "problem", start: int = 0
     ) -> Problem:
         """`transitions[s, a, s']` are probabilities, and `rewards[s, a]` are mean rewards.
 
@@ -140,7 +141,6 @@ def enumerated_problem(
     outcomes: Iterable[Outcome],
     *,
     reward_range: tuple[float, float] | None = None,
-    **details: Any,
 ) -> Problem:
     """A problem from its outcomes, with the rewards rescaled if any lies outside [0, 1]."""
     state, action, reward, target, chance = np.array(list(outcomes), float).T
@@ -157,7 +157,6 @@ def enumerated_problem(
         target[order].astype(np.int64),
         chance[order],
         (low, high),
-        **details,
     )
 
 
@@ -170,8 +169,13 @@ def check_size(name: str, n_states: int, n_actions: int) -> None:
         )
 
 
+def require(holds: bool, name: str, value: object, wanted: str) -> None:
+    if not holds:
+        raise InputError(f"{name} is {value!r}", f"Use {wanted}.")
+
+
 def _range_of(rewards: Array) -> tuple[float, float]:
     low, high = float(rewards.min()), float(rewards.max())
     if low >= 0 and high <= 1:
-        return 0.0, 1.0
+        return UNIT
     return (low, high) if low < high else (low, low + 1)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from absel_verify.learners.average_reward import LongRun, long_run
-from absel_verify.learners.environment import Learner, Watch, World
-from absel_verify.learners.episode_world import Totals
-from absel_verify.learners.problem import Problem
-from absel_verify.learners.tabular import UNIT, Tabular, require
+from absel_verify.learners.average_reward import long_run
+from absel_verify.learners.interface import Learner, Observer, checked_action
+from absel_verify.learners.planning import Planner
+from absel_verify.learners.problem import UNIT, Problem, require
+from absel_verify.learners.tabular import Tabular
+from absel_verify.learners.world import Arena, Watch, World, continuing_arena
 
 _POINTS_A_DECADE = 6
 
@@ -33,7 +33,7 @@ def run(
 ) -> Run:
     """Play `steps` steps. The learner is given rewards rescaled to [0, 1].
 
-    A built-in learner runs in compiled code, unless `compiled` is false; the run is the same.
+    A built-in learner that plans runs in compiled code, which makes the same run.
 
     Args:
         learner: An object with `act` and `observe`.
@@ -55,13 +55,17 @@ def run(
         0.0
     """
     require(steps >= 1, "steps", steps, "1 or more")
-    match = Match(learner, long_run(problem), np.random.default_rng(seed), compiled=compiled)
+    if isinstance(learner, Tabular):
+        given = learner.reward_range
+        require(given == UNIT, "reward_range", given, "none here: a problem rescales itself")
+    arena = continuing_arena(long_run(problem))
+    match = Match(learner, arena, np.random.default_rng(seed), compiled=compiled)
     times, rewards, regrets = checkpoints(int(steps)), [], []
     low, high = problem.reward_range
     for time in times:
         match.play_until(time)
-        rewards.append(low * time + (high - low) * match.reward)
-        regrets.append((high - low) * match.regret)
+        rewards.append(low * time + (high - low) * match.world.reward)
+        regrets.append((high - low) * match.world.regret)
     return Run(tuple(times), tuple(rewards), tuple(regrets))
 
 
@@ -73,53 +77,41 @@ def checkpoints(steps: int) -> list[int]:
 
 
 class Match:
-    """A learner in a world. Rewards and regret are within [0, 1] a step."""
+    """A learner in a world. `watch` is called once it has planned, and before it steps."""
 
     def __init__(
-        self, learner: Any, best: LongRun, rng: np.random.Generator, *, compiled: bool = True
+        self, learner: Learner, arena: Arena, rng: np.random.Generator, *, compiled: bool = True
     ) -> None:
-        ground = problem = best.problem
-        ground_state = np.arange(ground.n_states)
-        if isinstance(learner, Tabular):
-            given = learner.reward_range
-            require(given == UNIT, "reward_range", given, "none here: a problem rescales itself")
-            if (problem := learner._stage(ground)) is not ground:
-                ground_state = learner._lifting(ground).ground_state  # type: ignore[attr-defined]
-        self.learner, self.world = learner, World(problem, rng)
+        self._planner: Planner | None = None
+        if isinstance(learner, Tabular) and arena.is_plain:
+            arena = learner._stage(arena)
+            if compiled and isinstance(learner, Planner) and learner._can_compile():
+                self._planner = learner
+        self.learner, self._observer = learner, Observer(learner)
+        self.world = World(arena, rng, shows_ends=self._observer.terminated)
+        self.world.reset()
         self.watch: Watch | None = None
-        self._compiled = compiled and has_own_loop(learner)
-        gaps = best.gaps[ground_state] / np.ptp(ground.reward_range)
-        self._gaps = gaps.ravel()[problem.pair]
-        state, action = np.divmod(problem.pair, problem.n_actions)
-        self._ground_pair, self._shape = (
-            ground_state[state] * problem.n_actions + action,
-            best.gaps.shape,
-        )
-
-    @property
-    def reward(self) -> float:
-        return self.world.total(self.world.problem.reward)
-
-    @property
-    def regret(self) -> float:
-        return self.world.total(self._gaps)
-
-    def totals(self) -> Totals:
-        tally, size = self.world.tally, self._shape[0] * self._shape[1]
-        sums = (np.bincount(self._ground_pair, one, size) for one in (tally, tally * self._gaps))
-        return Totals(self.world.time, *(one.reshape(self._shape) for one in sums))  # type: ignore[arg-type]
 
     def play_until(self, time: int) -> None:
-        steps = time - self.world.time
-        if self._compiled:
-            self.learner._advance(self.world, steps, self.watch)
-        else:
-            self.world.step_through(self.learner, steps, self.watch)
-
-
-def has_own_loop(learner: Any) -> bool:
-    """The compiled loop would pass over an `act` or `observe` that a subclass has changed."""
-    return isinstance(learner, Tabular) and all(
-        getattr(getattr(learner, name), "__module__", "").startswith(f"{__package__}.")
-        for name in ("act", "observe")
-    )
+        world, observer, watch = self.world, self._observer, self.watch
+        if self._planner:
+            self._planner._advance(world, time - world.time, watch)
+            return
+        act, n_actions, state = self.learner.act, world.problem.n_actions, world.shown
+        observe = observer.given()
+        at_the_end, at_the_limit = observer.given(terminated=True), observer.given(truncated=True)
+        knows_episodes = observer.terminated or observer.truncated
+        for _ in range(time - world.time):
+            action = act(state)
+            if type(action) is not int or not 0 <= action < n_actions:
+                action = checked_action(action, n_actions)
+            if watch:
+                watch()
+            reached, reward, terminated, truncated = world.step(action)
+            if terminated or truncated:
+                start, closing = world.reset(), at_the_end if terminated else at_the_limit
+                closing(state, action, reward, reached if knows_episodes else start)
+                state = start
+            else:
+                observe(state, action, reward, reached)
+                state = reached

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
-from absel_verify.core.argument_types import AbstractionLike, ModelLike
-from absel_verify.core.defaults import DEFAULT_TIMEOUT
 from absel_verify.core.errors import InputError, near_name
-from absel_verify.core.files import PathLike
 from absel_verify.core.results import Check
 
 if TYPE_CHECKING:
-    from absel_verify.learners.checks.harness.learners import LearnerLike
+    from absel_verify.learners.checks.harness.groups import Findings
     from absel_verify.learners.checks.harness.recording_env import RecordingEnv
-    from absel_verify.learners.checks.harness.result import Findings
+    from absel_verify.learners.checks.harness.subjects import LearnerLike
+    from absel_verify.learners.checks.regress import Options
 
 
 @dataclass(frozen=True)
@@ -41,23 +39,8 @@ class _LearnerCheck:
         return check
 
 
-def learner_checks(
-    learner: LearnerLike | None = None,
-    *,
-    model: ModelLike | None = None,
-    candidates: Sequence[AbstractionLike] = (),
-    steps: int | None = None,
-    seeds: int | None = None,
-    seed: int = 0,
-    timeout: float = DEFAULT_TIMEOUT,
-    baseline: PathLike | None = None,
-    trainer: LearnerLike | None = None,
-    one_hot: bool = False,
-    discount: float | None = None,
-    skip: Sequence[str] = (),
-    also: Sequence[str] = (),
-) -> list[Any]:
-    """One pytest parameter for each check of `regress`, which takes the same arguments.
+def learner_checks(learner: LearnerLike | None = None, **options: Unpack[Options]) -> list[object]:
+    """One pytest parameter for each check of `regress`.
 
     Use it like this::
 
@@ -70,18 +53,7 @@ def learner_checks(
 
     Args:
         learner: A built-in name, `module:factory`, or a factory.
-        model: A model to run on, in place of the built-in problems.
-        candidates: Abstractions of that model.
-        steps: The length of a run; by default each check's own.
-        seeds: The runs for each problem; by default each check's own.
-        seed: The seed of all runs.
-        timeout: The seconds that 1,000 steps may take.
-        baseline: A file of saved regrets to compare with.
-        trainer: A function of `(env, steps, seed)`, in place of a learner.
-        one_hot: Show a trainer each state as a one-hot vector.
-        discount: The discount that the learner claims.
-        skip: Checks to leave out.
-        also: Checks to add that run only on request.
+        **options: Those of `regress`, such as `trainer`, `model`, `baseline` and `skip`.
 
     Returns:
         The parameters, each a function to call.
@@ -97,27 +69,14 @@ def learner_checks(
     import pytest
 
     from absel_verify.learners.checks.harness.isolation import is_child
-    from absel_verify.learners.checks.harness.result import Settings
-    from absel_verify.learners.checks.regress import suite_for
+    from absel_verify.learners.checks.regress import Suite
 
     if is_child():
         return []
-    suite = suite_for(
-        learner,
-        Settings(seed, seeds, steps),
-        model=model,
-        candidates=candidates,
-        timeout=timeout,
-        baseline=baseline,
-        trainer=trainer,
-        one_hot=one_hot,
-        discount=discount,
-        skip=skip,
-        also=also,
-    )
-    parameters = []
+    suite = Suite(learner, options)
+    parameters: list[object] = []
     for group in suite.groups:
-        findings = functools.cache(functools.partial(group.find, suite.settings))
+        findings = functools.cache(functools.partial(group.run, suite.settings))
         parameters += [pytest.param(_LearnerCheck(name, findings), id=name) for name in group.names]
     return parameters
 
@@ -132,7 +91,7 @@ def learner_environment(
     Args:
         check: The check's name.
         one_hot: Show each state as a one-hot vector.
-        discount: The discount that the trainer claims.
+        discount: The discount that the trainer claims; by default 0.95.
         seed: The seed of the draws, and of the order of the actions.
 
     Returns:
@@ -147,15 +106,14 @@ def learner_environment(
     """
     import numpy as np
 
-    from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST
-    from absel_verify.learners.checks.harness.interface import OF_A_TRAINER, claimed_discount
-    from absel_verify.learners.checks.harness.playing import with_time_limit
+    from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST, USUAL_DISCOUNT
     from absel_verify.learners.checks.harness.recording_env import RecordingEnv
+    from absel_verify.learners.checks.harness.subjects import OF_A_TRAINER, claimed_discount
     from absel_verify.learners.checks.regress import tasks_for
 
-    interface = replace(OF_A_TRAINER, discount=claimed_discount(discount))
+    interface = replace(OF_A_TRAINER, discount=claimed_discount(discount or USUAL_DISCOUNT))
     tasks = {task.name: task for task in tasks_for(interface, ON_REQUEST)}
     if check not in tasks:
         raise InputError(f"there is no check '{check}' for a trainer", near_name(check, tasks))
     rng = np.random.default_rng(seed)
-    return RecordingEnv(with_time_limit(tasks[check].deal(rng)), rng, one_hot=one_hot)
+    return RecordingEnv(tasks[check].deal(rng), rng, one_hot=one_hot)

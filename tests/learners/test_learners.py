@@ -11,7 +11,6 @@ from absel_verify.learners import (
     PosteriorSampling,
     Problem,
     QLearning,
-    RandomPlay,
     UcbMs,
     Ucrl2,
     last_observations,
@@ -23,8 +22,8 @@ from absel_verify.learners import (
     run,
 )
 from absel_verify.learners.checks.harness import problems
-from absel_verify.learners.checks.harness.assumptions import truth_of
 from absel_verify.learners.checks.regret import bounds
+from absel_verify.learners.checks.regret.premises import truth_of
 from absel_verify.learners.history_product import lift
 
 RIVER = problems.river_swim()
@@ -70,8 +69,6 @@ LEARNERS = {
     "ucrl2": lambda: Ucrl2(6, 2),
     "ucb-ms": lambda: UcbMs([last_observations(n) for n in range(3)], RIVER),
     "posterior": lambda: PosteriorSampling(6, 2, 1),
-    "q-learning": lambda: QLearning(6, 2, 1),
-    "random": lambda: RandomPlay(6, 2, 1),
     "optimal": lambda: OptimalPlay(RIVER),
 }
 
@@ -151,6 +148,7 @@ def test_a_bound_says_something_from_where_it_crosses_random_play():
         (lambda: Ucrl2(2, 2).act(2), "States run from 0 to 1"),
         (lambda: QLearning(2, 2, 0).observe(0, 5, 0.0, 1), "Actions run from 0 to 1"),
         (lambda: run(Ucrl2(2, 2), RIVER, 10), "6 observations"),
+        (lambda: run(QLearning(6, 1, 0), RIVER, 10), "2 actions"),
         (lambda: UcbMs([last_observations(2)], n_actions=2), "states .* are not known"),
         (lambda: Problem.from_arrays([[[0.5]]], [[0]]), "not a probability distribution"),
     ],

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,140 +9,86 @@ import typer
 from absel_verify.cli import output
 from absel_verify.cli.runs import Resume, Scheduler, Workers
 from absel_verify.cli.source import SOURCE_HELP, Instance, Settings, load_source
-from absel_verify.core.defaults import DEFAULT_TIMEOUT
 from absel_verify.core.errors import InputError
-from absel_verify.core.results import UntypedResult
+from absel_verify.learners.checks.harness.result import DEFAULT_TIMEOUT, RegressResult
 
-_OWN, _MODEL, _BASELINE = "Your learner", "Your model", "Baseline"
+
+def _option(metavar: str, text: str, panel: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_of_learner = partial(_option, panel="Your learner")
+_of_model = partial(_option, panel="Your model")
+_of_baseline = partial(_option, "FILE", panel="Baseline")
+_LEARNER_HELP = (
+    "module:factory, or one of ucrl2, ucb-ms, posterior-sampling, q-learning, switching, optimal "
+    "and random. By default all of these but random."
+)
 
 
 @output.reporting
 def command(
-    learner: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="module:factory, or one of ucrl2, ucb-ms, posterior-sampling, q-learning, "
-            "switching, optimal and random. By default all of these but random.",
-        ),
-    ] = None,
+    learner: Annotated[str | None, _option("NAME", _LEARNER_HELP)] = None,
     trainer: Annotated[
         str | None,
-        typer.Option(
-            metavar="MODULE:FUNCTION",
-            help="A function of (env, steps, seed) that runs its own loop on a Gymnasium "
-            "environment.",
-            rich_help_panel=_OWN,
-        ),
+        _of_learner("MODULE:FUNCTION", "A function of (env, steps, seed) with a loop of its own."),
     ] = None,
     one_hot: Annotated[
         bool,
         typer.Option(
-            "--one-hot", help="Show a trainer each state as a one-hot vector.", rich_help_panel=_OWN
+            "--one-hot",
+            help="Show a trainer each state as a one-hot vector.",
+            rich_help_panel="Your learner",
         ),
     ] = False,
     discount: Annotated[
         float | None,
-        typer.Option(
-            metavar="GAMMA",
-            help="The discount that it claims; else its attribute discount or gamma, or any "
-            "from 0.9 to 0.99.",
-            rich_help_panel=_OWN,
-        ),
+        _of_learner("GAMMA", "The discount that it claims; else its attribute discount or gamma."),
     ] = None,
     skip: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="CHECK",
-            help="Leave out a check that it does not claim to pass; repeat it, or use *.",
-            rich_help_panel=_OWN,
-        ),
+        list[str] | None, _of_learner("CHECK", "Leave out a check; repeat it, or use *.")
     ] = None,
     also: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CHECK",
-            help="Add a check that is run only on request: no-maximisation-bias.",
-            rich_help_panel=_OWN,
-        ),
+        _of_learner("CHECK", "Add a check that is run on request: no-maximisation-bias."),
     ] = None,
     steps: Annotated[
-        float | None,
-        typer.Option(metavar="T", help="The length of a run, such as 1e6; else each check's own."),
+        float | None, _option("T", "The length of a run, such as 1e6; else each check's own.")
     ] = None,
     seeds: Annotated[
-        int | None, typer.Option(metavar="N", help="Runs for each problem; else each check's own.")
+        int | None, _option("N", "Runs for each problem; else each check's own.")
     ] = None,
     timeout: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", help="Your learner hangs if 1,000 steps take longer."),
+        float, _of_learner("SECONDS", "Cut a run whose 1,000 steps take longer.")
     ] = DEFAULT_TIMEOUT,
-    model: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help=SOURCE_HELP, rich_help_panel=_MODEL)
-    ] = None,
+    model: Annotated[str | None, _of_model("SOURCE", SOURCE_HELP)] = None,
     keep: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="A,B",
-            help="A candidate; repeat it for more. By default the model's abstractions.",
-            rich_help_panel=_MODEL,
-        ),
+        list[str] | None, _of_model("A,B", "A candidate; repeat it. By default the model's own.")
     ] = None,
-    drop: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="C,D", help="A candidate that keeps all but these.", rich_help_panel=_MODEL
-        ),
-    ] = None,
+    drop: Annotated[list[str] | None, _of_model("C,D", "A candidate that keeps the rest.")] = None,
     history: Annotated[
-        int,
-        typer.Option(
-            metavar="N",
-            help="Give UCB-MS also the last 2 to N observations of each candidate.",
-            rich_help_panel=_MODEL,
-        ),
+        int, _of_model("N", "Give UCB-MS also the last 2 to N observations of each candidate.")
     ] = 1,
     diameter: Annotated[
-        float | None,
-        typer.Option(
-            metavar="D",
-            help="UCB-MS's bound on the diameter. By default the true one.",
-            rich_help_panel=_MODEL,
-        ),
+        float | None, _of_model("D", "UCB-MS's bound on the diameter. By default the true one.")
     ] = None,
     guess: Annotated[
-        str | None,
-        typer.Option(
-            metavar="WHAT",
-            help="Let UCB-MS guess the diameter, or the diameter-times-size.",
-            rich_help_panel=_MODEL,
-        ),
+        str | None, _of_model("WHAT", "Let UCB-MS guess the diameter, or the diameter-times-size.")
     ] = None,
     doubling: Annotated[
-        str | None,
-        typer.Option(
-            metavar="RULE",
-            help="How a guess doubles: patient (the default) or poster.",
-            rich_help_panel=_MODEL,
-        ),
+        str | None, _of_model("RULE", "How a guess doubles: patient (the default) or poster.")
     ] = None,
     settings: Settings = None,
     instance: Instance = None,
-    baseline: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Fail if regret is higher than here.", rich_help_panel=_BASELINE
-        ),
-    ] = None,
+    baseline: Annotated[Path | None, _of_baseline("Fail if regret is higher than here.")] = None,
     save_baseline: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Save today's regrets.", rich_help_panel=_BASELINE),
+        Path | None, _of_baseline("Save today's regrets. A run that fails replaces none.")
     ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     resume: Resume = None,
     seed: output.Seed = 0,
-) -> UntypedResult:
+) -> RegressResult:
     """Hold learners against theory: ours, or yours as a black box."""
     from absel_verify.learners.checks.regress import regress
 

@@ -6,7 +6,7 @@ import typer
 
 from absel_verify.cli import output
 from absel_verify.cli.runs import Resume, Scheduler, Workers
-from absel_verify.core.results import UntypedResult
+from absel_verify.paper.experiments.result import ReproduceResult
 
 
 @output.reporting
@@ -31,7 +31,7 @@ def command(
     workers: Workers = None,
     scheduler: Scheduler = None,
     resume: Resume = None,
-) -> UntypedResult:
+) -> ReproduceResult:
     """Run an experiment of van Seijen, Whiteson and Kester, and show ours beside the paper's."""
     from absel_verify.paper.experiments.reproduce import reproduce
 

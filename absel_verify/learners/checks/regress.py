@@ -2,114 +2,103 @@
 
 from __future__ import annotations
 
-import functools
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import replace
+from typing import TypedDict, Unpack, cast
 
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
-from absel_verify.core.defaults import DEFAULT_TIMEOUT
 from absel_verify.core.errors import InputError, TooLarge, near_name
-from absel_verify.core.files import PathLike
-from absel_verify.core.parallel import RunOptions
-from absel_verify.core.progress import announce
-from absel_verify.core.results import Check
+from absel_verify.core.files import PathLike, protecting
+from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
+from absel_verify.core.results import Check, Outcome, listed
 from absel_verify.formats.sources import load
 from absel_verify.learners.checks.behaviour import baseline as baselines
-from absel_verify.learners.checks.behaviour.black_box import black_box_group
-from absel_verify.learners.checks.behaviour.compiled_parity import agreement_group
-from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST, known_bug_tasks
-from absel_verify.learners.checks.behaviour.selection import selection_tasks
-from absel_verify.learners.checks.behaviour.tasks import Task, standard_tasks
-from absel_verify.learners.checks.harness.assumptions import not_communicating
-from absel_verify.learners.checks.harness.interface import Interface
-from absel_verify.learners.checks.harness.learners import (
-    SWITCHING,
-    SWITCHING_SELECTOR,
-    AnyLearner,
-    LearnerLike,
-    UserLearner,
-    learner_of,
-    trainer_of,
-)
-from absel_verify.learners.checks.harness.result import (
+from absel_verify.learners.checks.behaviour import known_bugs
+from absel_verify.learners.checks.behaviour.black_box import black_box_group, discount_group
+from absel_verify.learners.checks.behaviour.switching import switching_groups
+from absel_verify.learners.checks.behaviour.tasks import selection_tasks, standard_tasks
+from absel_verify.learners.checks.harness import isolation, subjects
+from absel_verify.learners.checks.harness.groups import (
     CheckGroup,
     Findings,
-    RegressResult,
     Settings,
+    names_in,
+    to_skip,
 )
-from absel_verify.learners.checks.harness.skipping import names_in, skipping, to_skip
-from absel_verify.learners.checks.regret.checks import theory_group, ucb_ms_entries, ucrl2_entries
-from absel_verify.learners.checks.regret.growth_rate import growth_group
+from absel_verify.learners.checks.harness.result import DEFAULT_TIMEOUT, RegressResult
+from absel_verify.learners.checks.harness.subjects import AnySubject, LearnerLike, UserSubject
+from absel_verify.learners.checks.harness.tasks import Task
+from absel_verify.learners.checks.regret.checks import optimistic_groups, theory_group
+from absel_verify.learners.checks.regret.premises import not_communicating
 from absel_verify.learners.checks.regret.trials import UcbMsOptions
 from absel_verify.learners.checks.regret.user_episodes import exposed_group
 from absel_verify.learners.checks.user_model import UserModel
+from absel_verify.learners.interface import Interface
 from absel_verify.learners.optimistic import UcbMs, Ucrl2
-from absel_verify.learners.tabular import require
+from absel_verify.learners.problem import require
 
-_SOUND = ("ucrl2", "ucb-ms", "posterior-sampling", "q-learning", "optimal")
-_MAX_STEPS, _MAX_SEEDS, _MAX_HISTORY = 10**12, 10_000, 12
+_OPTIMISTIC: dict[str, type[Ucrl2 | UcbMs]] = {"ucrl2": Ucrl2, "ucb-ms": UcbMs}
+_SOUND = (*_OPTIMISTIC, "posterior-sampling", "q-learning", "optimal", "switching")
+_RANGES = {"steps": (10, 10**12), "seeds": (1, 10_000), "history": (1, 12)}
 
 
-@dataclass
-class Suite:
-    """What is to be run, before anything has been."""
+class _OfALearner(TypedDict, total=False):
+    trainer: LearnerLike | None
+    one_hot: bool
+    discount: float | None
+    timeout: float
 
-    settings: Settings
-    own: UserModel | None
-    names: Sequence[str]  # of the learners
-    groups: list[CheckGroup] = field(default_factory=list)
-    pairings: list[baselines.Pairing] = field(default_factory=list)
+
+class _OfAModel(TypedDict, total=False):
+    model: ModelLike | None
+    candidates: Sequence[AbstractionLike]
+    history: int
+    diameter: float | None
+    guess: str | None
+    doubling: str | None
+
+
+class Options(_OfALearner, _OfAModel, total=False):
+    """What decides the checks. `regress` describes each."""
+
+    skip: Sequence[str]
+    also: Sequence[str]
+    baseline: PathLike | None
+    steps: int | None
+    seeds: int | None
+    seed: int
 
 
 def regress(
     learner: LearnerLike | None = None,
     *,
-    model: ModelLike | None = None,
-    candidates: Sequence[AbstractionLike] = (),
-    history: int = 1,
-    diameter: float | None = None,
-    guess: str | None = None,
-    doubling: str | None = None,
-    steps: int | None = None,
-    seeds: int | None = None,
-    seed: int = 0,
-    timeout: float = DEFAULT_TIMEOUT,
-    baseline: PathLike | None = None,
     save_baseline: PathLike | None = None,
+    force: bool = False,
     workers: int | None = 1,
     scheduler: str | None = None,
     resume: PathLike | None = None,
-    trainer: LearnerLike | None = None,
-    one_hot: bool = False,
-    discount: float | None = None,
-    skip: Sequence[str] = (),
-    also: Sequence[str] = (),
+    **options: Unpack[Options],
 ) -> RegressResult:
     """Hold a learner against theory; by default, every sound one that is built in.
 
     Args:
         learner: A built-in name, `module:factory`, or a function of `(n_states, n_actions, rng)`.
-        model: A model to run on, in place of the built-in problems.
-        candidates: Abstractions of that model.
-        history: Give UCB-MS also this many last observations of each candidate.
-        diameter: UCB-MS's bound on the diameter; by default the true one.
-        guess: Let UCB-MS guess the "diameter", or the "diameter-times-size".
-        doubling: How a guess doubles: "patient" or "poster".
-        steps: The length of a run; by default each check's own.
-        seeds: The runs for each problem; by default each check's own.
-        seed: The seed of all runs.
-        timeout: The seconds that 1,000 steps may take.
-        baseline: A file of saved regrets to compare with.
-        save_baseline: A file to save today's regrets in.
+        save_baseline: A file to save today's regrets in. A run that fails replaces none.
+        force: Let that replace a file that is no baseline.
         workers: The number of processes; None is one for each core.
         scheduler: The address of a Dask scheduler to run on.
         resume: A file that keeps finished seeds.
-        trainer: A function of `(env, steps, seed)` that runs its own loop, in place of a learner.
-        one_hot: Show a trainer each state as a one-hot vector.
-        discount: The discount that the learner claims.
-        skip: Checks to leave out.
-        also: Checks to add that run only on request.
+        **options: About the learner: `trainer`, a function of `(env, steps, seed)` to test in its
+            place, and `one_hot`, which shows that each state as a vector; `discount`, the one that
+            it claims; and `timeout`, the seconds for 1,000 steps past which a run is cut.
+
+            About the checks: those to `skip`, and to run `also`; a `baseline` to compare with; the
+            `steps` of a run and the number of `seeds`, by default each check's own; and the `seed`.
+
+            About a `model` to run on: its `candidates`; and for UCB-MS a `history` of so many
+            observations of each, a bound on the `diameter` (by default the true one), or else the
+            `guess` and `doubling` that `UcbMs` takes.
 
     Returns:
         Each check with its status, and the regret curves.
@@ -121,229 +110,208 @@ def regress(
         >>> regress("optimal", seeds=1).failed
         ()
     """
-    suite = suite_for(
-        learner,
-        Settings(seed, seeds, steps, RunOptions(workers, scheduler, resume)),
-        model=model,
-        candidates=candidates,
-        history=history,
-        diameter=diameter,
-        guess=guess,
-        doubling=doubling,
-        timeout=timeout,
-        baseline=baseline,
-        trainer=trainer,
-        one_hot=one_hot,
-        discount=discount,
-        skip=skip,
-        also=also,
-    )
-    if save_baseline is not None:
-        _require_pairings(suite)
-    found = [group.find(suite.settings) for group in suite.groups]
-    if save_baseline is not None:
-        found.append(baselines.save_baseline(save_baseline, suite.pairings, suite.settings))
-    checks = tuple(check for one in found for check in one.checks)
-    skipped = tuple(check.name for check in checks if check.name in suite.settings.skip)
-    if skipped and len(skipped) == len(checks):
-        raise InputError("every check is skipped, so nothing was tested", "Skip fewer.")
-    own, given = suite.own, learner or trainer
-    notes = [*(own.notes if own else ()), *(note for one in found for note in one.notes)]
-    return RegressResult(
-        learner=given if given is None or isinstance(given, str) else suite.names[0],
-        seed=seed,
-        model=own.model.summary if own else None,
-        problem=own.facts() if own else None,
-        checks=checks,
-        unmet_premises=tuple(dict.fromkeys(one for part in found for one in part.unmet_premises)),
-        notes=tuple(dict.fromkeys(notes)),
-        curves=tuple(curve for one in found for curve in one.curves),
-        skipped=skipped,
-        false_alarm_rate=min(1.0, sum(one.false_alarm for one in found)),
-    )
+    try:
+        with protecting([options.get("model")], [save_baseline], force=force):
+            suite = Suite(learner, options, RunOptions(workers, scheduler, resume))
+            return suite.run(save_baseline)
+    finally:
+        isolation.release()
 
 
-def suite_for(
-    learner: LearnerLike | None,
-    settings: Settings,
-    *,
-    model: ModelLike | None = None,
-    candidates: Sequence[AbstractionLike] = (),
-    history: int = 1,
-    timeout: float = DEFAULT_TIMEOUT,
-    baseline: PathLike | None = None,
-    diameter: float | None = None,
-    guess: str | None = None,
-    doubling: str | None = None,
-    trainer: LearnerLike | None = None,
-    one_hot: bool = False,
-    discount: float | None = None,
-    skip: Sequence[str] = (),
-    also: Sequence[str] = (),
-) -> Suite:
-    given = {"diameter": diameter, "guess": guess, "doubling": doubling}
-    options = cast(UcbMsOptions, {key: value for key, value in given.items() if value is not None})
-    candidates = [candidates] if isinstance(candidates, str) else list(candidates)
-    also = names_in(also)
-    _check_learner(learner, trainer, one_hot, discount, also, model is not None)
-    _check_arguments(
-        learner or trainer, settings, model is not None, bool(candidates), history, options
-    )
-    own = None if model is None else UserModel(load(model), candidates, history)
-    chosen: Sequence[LearnerLike] = _SOUND
-    if learner is not None or trainer is not None:
-        chosen = [] if learner is None or learner == SWITCHING else [learner]
-    elif own:
-        chosen = ["ucrl2", *(["ucb-ms"] if own.candidates or options or history > 1 else [])]
-    tested = [learner_of(one, timeout, discount) for one in chosen]
-    tested += [trainer_of(trainer, timeout, discount, one_hot=one_hot)] if trainer else []
-    suite = Suite(settings, own, [one.name for one in tested])
-    for one in tested:
-        if also and not one.interface.terminated and len(tested) == 1:
-            raise InputError(f"{also[0]} has episodes", "Let observe take terminated.")
-        if own:
-            _add_own_model(suite, one, own, options, was_named=learner is not None)
+class Suite:
+    """What is to be run, before anything has been."""
+
+    def __init__(
+        self, learner: LearnerLike | None, options: Options, runs: RunOptions = IN_THIS_PROCESS
+    ) -> None:
+        _check_options(learner, options)
+        self._options, self._also = options, names_in(options.get("also", ()))
+        self._own: UserModel | None = None
+        if (model := options.get("model")) is not None:
+            candidates = options.get("candidates", ())
+            self._own = UserModel(load(model), candidates, options.get("history", 1))
+        self._is_named = learner is not None or options.get("trainer") is not None
+        self._tested = self._subjects(learner)
+        self._pairings: list[baselines.Pairing] = []
+        self.groups: list[CheckGroup] = []
+        for one in self._tested:
+            self.groups += self._on_own_model(one, self._own) if self._own else self._on_ours(one)
+            if isinstance(one, UserSubject):
+                self.groups.append(_parameters_group(one))
+        if (baseline := options.get("baseline")) is not None:
+            self.groups += baselines.comparison_groups(baseline, self._paired())
+        skip = to_skip(names_in(options.get("skip", ())), self.groups)
+        if skip and all(name in skip for group in self.groups for name in group.names):
+            raise InputError("every check is skipped, so nothing was tested", "Skip fewer.")
+        sizes = options.get("seeds"), options.get("steps")
+        self.settings = Settings(options.get("seed", 0), *sizes, runs, skip)
+
+    def run(self, save_baseline: PathLike | None = None) -> RegressResult:
+        pairings = [] if save_baseline is None else self._paired()
+        result = self._result(found := [group.run(self.settings) for group in self.groups])
+        if save_baseline is None:
+            return result
+        # What an undecided comparison saved might be worse than what it replaced.
+        is_gate = self._options.get("baseline") is not None or result.stopped_by == "timeout"
+        is_good = not result.failed and (result.outcome is Outcome.PASSED or not is_gate)
+        if is_good or not os.path.isfile(save_baseline):
+            saving = baselines.save_baseline(save_baseline, pairings, self.settings)
         else:
-            suite.pairings.append(baselines.Pairing(one, standard_tasks()))
-            suite.groups += _on_our_problems(one, also)
-    if own is None and trainer is None and learner in (None, SWITCHING):
-        suite.groups += _switching_groups()
-    if baseline is not None:
-        _require_pairings(suite)
-        suite.groups += baselines.comparison_groups(baseline, suite.pairings)
-    suite.settings = replace(settings, skip=to_skip(names_in(skip), suite.groups))
-    suite.groups = [skipping(group) for group in suite.groups]
-    return suite
+            saving = Findings(notes=[f"This run did not pass, so {save_baseline} is as it was."])
+        return self._result([*found, saving])
 
-
-def _check_learner(
-    learner: LearnerLike | None,
-    trainer: LearnerLike | None,
-    one_hot: bool,
-    discount: float | None,
-    also: Sequence[str],
-    has_model: bool,
-) -> None:
-    if learner is not None and trainer is not None:
-        raise InputError("there is both a learner and a trainer", "Test them one at a time.")
-    if one_hot and trainer is None:
-        raise InputError("--one-hot goes with a trainer", "Add --trainer module:function.")
-    is_built_in = learner is None or (isinstance(learner, str) and ":" not in learner)
-    if discount is not None and is_built_in and trainer is None:
-        raise InputError("--discount says what your own learner uses", "Leave it out.")
-    for name in also:
-        if name not in ON_REQUEST:
-            raise InputError(f"'{name}' is no check to ask for", near_name(name, ON_REQUEST))
-        if has_model:
-            raise InputError(f"{name} has a problem of its own", "Leave out --model or --also.")
-
-
-def _check_arguments(
-    learner: LearnerLike | None,
-    settings: Settings,
-    has_model: bool,
-    has_candidates: bool,
-    history: int,
-    options: UcbMsOptions,
-) -> None:
-    for name, value, least, most in (
-        ("steps", settings.steps, 10, _MAX_STEPS),
-        ("seeds", settings.seeds, 1, _MAX_SEEDS),
-        ("history", history, 1, _MAX_HISTORY),
-    ):
-        holds = value is None or (isinstance(value, int) and least <= value <= most)
-        require(holds, name, value, f"a whole number from {least} to {most:,}")
-    require(settings.seed >= 0, "seed", settings.seed, "0 or more")
-    of_ucb_ms = [*options, *(["history"] if history > 1 else [])]
-    if not has_model and (has_candidates or of_ucb_ms):
-        what = f"--{of_ucb_ms[0]} goes" if of_ucb_ms else "candidates go"
-        raise InputError(f"{what} with a model", "Add --model SOURCE.")
-    if of_ucb_ms and learner not in (None, "ucb-ms"):
-        raise InputError(f"--{of_ucb_ms[0]} is an option of UCB-MS", "Use --learner ucb-ms.")
-    if "diameter" in options and len(options) > 1:
-        raise InputError("a diameter that is given is not guessed", "Leave out one of the two.")
-    if has_model and learner == SWITCHING:
-        raise InputError(
-            "the checks of the switching learners have their own models", "Leave out --model."
+    def _result(self, found: Sequence[Findings]) -> RegressResult:
+        own, checks = self._own, tuple(check for one in found for check in one.checks)
+        notes = [*(own.notes if own else ()), *(note for one in found for note in one.notes)]
+        left_out = {*self.settings.skip, *(name for one in found for name in one.left_out)}
+        return RegressResult(
+            learner=self._tested[0].name if self._is_named else None,
+            seed=self.settings.seed,
+            model=own.model.summary if own else None,
+            problem=own.facts() if own else None,
+            checks=checks,
+            unmet_premises=tuple(dict.fromkeys(p for one in found for p in one.unmet_premises)),
+            notes=tuple(dict.fromkeys(notes)),
+            curves=tuple(curve for one in found for curve in one.curves),
+            skipped=tuple(check.name for check in checks if check.name in left_out),
+            false_alarm_rate=min(1.0, sum(one.false_alarm for one in found)),
+            measured_discount=next((one.discount for one in found if one.discount), None),
+            stopped_by="timeout" if any(one.timed_out for one in found) else "done",
         )
 
+    def _subjects(self, learner: LearnerLike | None) -> list[AnySubject]:
+        options = self._options
+        claims = options.get("timeout", DEFAULT_TIMEOUT), options.get("discount")
+        if (trainer := options.get("trainer")) is not None:
+            one_hot = options.get("one_hot", False)
+            return [subjects.users_own(trainer, *claims, is_trainer=True, one_hot=one_hot)]
+        if learner is not None:
+            is_ours = _is_built_in(learner)
+            return [
+                subjects.built_in(str(learner)) if is_ours else subjects.users_own(learner, *claims)
+            ]
+        names: Sequence[str] = _SOUND
+        if self._own:
+            names = (
+                ["ucrl2", "ucb-ms"] if self._own.candidates or _of_ucb_ms(options) else ["ucrl2"]
+            )
+        return list(map(subjects.built_in, names))
 
-def _require_pairings(suite: Suite) -> None:
-    if not suite.pairings:
-        raise InputError("the switching checks have no baseline", "Name another --learner.")
+    def _paired(self) -> list[baselines.Pairing]:
+        if not self._pairings:
+            raise InputError("the switching checks have no baseline", "Name another --learner.")
+        return self._pairings
+
+    def _on_ours(self, learner: AnySubject) -> list[CheckGroup]:
+        interface = learner.interface
+        if self._also and self._is_named and not interface.terminated:
+            raise InputError(f"{self._also[0]} has episodes", "Let observe take terminated.")
+        if learner is subjects.BUILT_IN["switching"]:
+            return [*switching_groups(), black_box_group(learner, selection_tasks())]
+        self._pairings.append(baselines.Pairing(learner, standard_tasks()))
+        groups = [black_box_group(learner, tasks_for(interface, self._also))]
+        if not isinstance(learner, UserSubject):
+            kind = _OPTIMISTIC.get(learner.name)
+            return [*(optimistic_groups(learner.name, kind) if kind else ()), *groups]
+        if interface.terminated and not known_bugs.can_test(interface.discount):
+            groups.append(discount_group(learner))
+        return groups if learner.is_trainer else [*groups, exposed_group(learner)]
+
+    def _on_own_model(self, learner: AnySubject, own: UserModel) -> list[CheckGroup]:
+        def continuing(interface: Interface = learner.interface) -> list[Task]:
+            return own.tasks(interface, by_episode=False)
+
+        if not isinstance(learner, UserSubject) and (kind := _OPTIMISTIC.get(learner.name)):
+            # Their bounds are about the average reward, whatever the model's criterion.
+            self._pairings.append(baselines.Pairing(learner, continuing(Interface())))
+            if issubclass(kind, Ucrl2):
+                trials = own.ucrl2_trials(on_candidates=self._is_named)
+            else:
+                given = {k: v for k, v in _of_ucb_ms(self._options).items() if k != "history"}
+                trials = [own.ucb_ms_trial(cast(UcbMsOptions, given))]
+            return [theory_group(learner.name, kind, trials)]
+        communicates = own.whole.best.gain_is_constant
+        premise = None if communicates or own.has_episodes else not_communicating(own.whole.problem)
+        try:
+            tasks = own.tasks(learner.interface, by_episode=True)
+        except TooLarge as error:
+            tasks = continuing()
+            premise = f"the model has no regret per episode: {error}. Set a horizon"
+        self._pairings.append(baselines.Pairing(learner, tasks, continuing))
+        group = black_box_group(learner, tasks)
+        if premise:
+            skipped = [Check(name, "skipped", 0, premise) for name in group.names]
+            return [replace(group, find=lambda _: Findings(skipped, unmet_premises=[premise]))]
+        if isinstance(learner, UserSubject) and not learner.is_trainer and communicates:
+            return [group, exposed_group(learner, continuing(Interface()))]
+        return [group]
 
 
 def tasks_for(interface: Interface, also: Sequence[str] = ()) -> list[Task]:
     """The black-box tasks that a learner's signatures allow."""
-    tasks = [*standard_tasks(), *known_bug_tasks(interface)]
+    tasks = [*standard_tasks(), *known_bugs.known_bug_tasks(interface)]
     tasks += selection_tasks() if interface.candidates else []
-    return [task for task in tasks if task.name in also or task.name not in ON_REQUEST]
+    return [task for task in tasks if task.name in also or task.name not in known_bugs.ON_REQUEST]
 
 
-def _on_our_problems(learner: AnyLearner, also: Sequence[str]) -> list[CheckGroup]:
-    black_box = black_box_group(learner, tasks_for(learner.interface, also))
-    if isinstance(learner, UserLearner):
-        return [black_box] if learner.is_trainer else [black_box, exposed_group(learner)]
-    groups = [black_box, agreement_group(learner)]
-    kinds = {"ucrl2": Ucrl2, "ucb-ms": UcbMs}
-    if learner.name in kinds:
-        return [*optimistic_groups(learner.name, kinds[learner.name]), *groups]
-    return groups
-
-
-def optimistic_groups(name: str, kind: type[Any]) -> list[CheckGroup]:
-    """What theory says of `kind`, a subclass of `Ucrl2` or `UcbMs`."""
-    several = issubclass(kind, UcbMs)
-    entries = ucb_ms_entries() if several else ucrl2_entries()
-    return [theory_group(name, kind, entries), growth_group(name, kind, several_models=several)]
-
-
-def _add_own_model(
-    suite: Suite, learner: AnyLearner, own: UserModel, options: UcbMsOptions, *, was_named: bool
-) -> None:
-    is_users = isinstance(learner, UserLearner)
-    if not is_users and learner.name in ("ucrl2", "ucb-ms"):
-        # Their bounds are about the average reward, whatever the model's criterion.
-        suite.pairings.append(baselines.Pairing(learner, own.tasks(Interface(), by_episode=False)))
-        if learner.name == "ucrl2":
-            entries = own.ucrl2_entries(on_candidates=was_named)
-            suite.groups.append(theory_group(learner.name, Ucrl2, entries))
-        else:
-            suite.groups.append(theory_group(learner.name, UcbMs, [own.ucb_ms_entry(options)]))
-        return
-    continuing = functools.partial(own.tasks, learner.interface, by_episode=False)
-    communicates = own.whole.best.gain_is_constant
-    premise = None if communicates or own.has_episodes else not_communicating(own.whole.problem)
-    try:
-        tasks = own.tasks(learner.interface, by_episode=True)
-    except TooLarge as error:
-        tasks, premise = (
-            continuing(),
-            f"the model has no regret per episode: {error}. Set a horizon",
+def _parameters_group(learner: UserSubject) -> CheckGroup:
+    """A learner that waits in vain for the end of an episode would pass without those checks."""
+    interface, found = learner.interface, Findings()
+    if interface.unfilled:
+        found.notes.append(f"These parameters are never given: {', '.join(interface.unfilled)}.")
+    if interface.unknown_flags:
+        detail = (
+            f"observe takes {listed(interface.unknown_flags)}, which is never given. If that marks "
+            "the end of an episode, name it terminated; if not, skip this check"
         )
-    suite.pairings.append(baselines.Pairing(learner, tasks, continuing))
-    group = black_box_group(learner, tasks)
-    if premise:
-        group = CheckGroup(group.names, functools.partial(_skipped, group.names, premise))
-    suite.groups.append(group)
-    if isinstance(learner, UserLearner) and not learner.is_trainer and communicates and not premise:
-        suite.groups.append(exposed_group(learner, own.tasks(Interface(), by_episode=False)))
+        found.checks.append(Check(f"{learner.name}/parameters", "vacuous", 0, detail))
+    return CheckGroup(tuple(check.name for check in found.checks), lambda _: found)
 
 
-def _skipped(names: Sequence[str], premise: str, _: Settings) -> Findings:
-    return Findings([Check(name, "skipped", 0, premise) for name in names], [], [premise])
+def _is_built_in(learner: LearnerLike | None) -> bool:
+    return learner is None or (isinstance(learner, str) and ":" not in learner)
 
 
-def _switching_groups() -> list[CheckGroup]:
-    from absel_verify.learners.checks.behaviour.switching import (
-        FALSE_ALARM,
-        PROBES,
-        switching_check,
-    )
+def _of_ucb_ms(options: Options) -> dict[str, object]:
+    """Those of its options that were given."""
+    defaults = {"diameter": None, "guess": None, "doubling": None, "history": 1}
+    return {
+        key: options.get(key) for key, usual in defaults.items() if options.get(key, usual) != usual
+    }
 
-    def find(name: str, settings: Settings) -> Findings:
-        announce(name)
-        return Findings([switching_check(name, settings.seed)], false_alarm=FALSE_ALARM)
 
-    groups = [CheckGroup((name,), functools.partial(find, name)) for name in PROBES]
-    return [*groups, black_box_group(SWITCHING_SELECTOR, selection_tasks())]
+def _check_options(learner: LearnerLike | None, options: Options) -> None:
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise TypeError(
+                f"there is no option '{name}'. {near_name(name, Options.__annotations__)}"
+            )
+        if name in _RANGES and value is not None:
+            least, most = _RANGES[name]
+            holds = isinstance(value, int) and least <= value <= most
+            require(holds, name, value, f"a whole number from {least} to {most:,}")
+    require(options.get("seed", 0) >= 0, "seed", options.get("seed"), "0 or more")
+    has_trainer, has_model = options.get("trainer") is not None, options.get("model") is not None
+    if has_trainer and learner is not None:
+        raise InputError("there is both a learner and a trainer", "Test them one at a time.")
+    if options.get("one_hot") and not has_trainer:
+        raise InputError("--one-hot goes with a trainer", "Add --trainer module:function.")
+    if options.get("discount") is not None and _is_built_in(learner) and not has_trainer:
+        raise InputError("--discount says what your own learner uses", "Leave it out.")
+    for name in names_in(options.get("also", ())):
+        if name not in (known := known_bugs.ON_REQUEST):
+            raise InputError(f"'{name}' is no check to ask for", near_name(name, known))
+        if has_model:
+            raise InputError(f"{name} has a problem of its own", "Leave out --model or --also.")
+    if options.get("candidates") and not has_model:
+        raise InputError("candidates go with a model", "Add --model SOURCE.")
+    for name in (of_ucb_ms := _of_ucb_ms(options)):
+        if not has_model:
+            raise InputError(f"--{name} goes with a model", "Add --model SOURCE.")
+        if has_trainer or learner not in (None, "ucb-ms"):
+            raise InputError(f"--{name} is an option of UCB-MS", "Use --learner ucb-ms.")
+        if name in ("guess", "doubling") and "diameter" in of_ucb_ms:
+            raise InputError("a diameter that is given is not guessed", "Leave out one of the two.")
+    if has_model and learner == "switching":
+        cause = "the checks of the switching learners have their own models"
+        raise InputError(cause, "Leave out --model.")

@@ -12,20 +12,17 @@ import numpy as np
 
 from absel_verify.core.argument_types import AbstractionLike
 from absel_verify.core.progress import announce
-from absel_verify.learners import average_reward, episodic_problem
-from absel_verify.learners.checks.behaviour import goals
-from absel_verify.learners.checks.behaviour.tasks import Task, always
-from absel_verify.learners.checks.harness.assumptions import ProblemAnalysis, truth_of
-from absel_verify.learners.checks.harness.interface import Interface
-from absel_verify.learners.checks.harness.referee import RunWindow
+from absel_verify.learners import average_reward, episodes
+from absel_verify.learners.checks.harness import goals
 from absel_verify.learners.checks.harness.result import CandidateFacts, EpisodeFacts, ProblemFacts
-from absel_verify.learners.checks.regret.checks import TrialSpec
+from absel_verify.learners.checks.harness.tasks import Task, always
+from absel_verify.learners.checks.regret.premises import Truth, truth_of
 from absel_verify.learners.checks.regret.trials import Trial, UcbMsOptions
-from absel_verify.learners.episode_world import Arena, continuing_arena, episodic_arena
-from absel_verify.learners.episodic_problem import EpisodeValues
-from absel_verify.learners.from_model import EnumeratedStates, problem_and_models, seen_by
+from absel_verify.learners.from_model import EnumeratedStates, problem_and_models
+from absel_verify.learners.interface import Interface
 from absel_verify.learners.problem import Array
 from absel_verify.learners.state_models import last_observations, of_observation
+from absel_verify.learners.world import Arena, continuing_arena, episodic_arena
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.abstractions import abstraction_of
 
@@ -43,11 +40,12 @@ class UserModel:
 
     def __init__(self, model: Model, candidates: Sequence[AbstractionLike], history: int) -> None:
         self.model, self._history = model, history
+        candidates = [candidates] if isinstance(candidates, str) else candidates
         self._asked = list(
             {a.name: a for a in (abstraction_of(model, c) for c in candidates)}.values()
         )
         self.candidates = self._asked or list(model.abstractions.values())
-        self._among: ProblemAnalysis | None = None
+        self._among: Truth | None = None
         self._episodes: EpisodeFacts | None = None
 
     @cached_property
@@ -60,7 +58,7 @@ class UserModel:
         return EnumeratedStates(self.model, self._asked) if self._asked else self._states
 
     @cached_property
-    def whole(self) -> ProblemAnalysis:
+    def whole(self) -> Truth:
         return truth_of(self._states.continuing)
 
     @property
@@ -79,9 +77,15 @@ class UserModel:
             states = EnumeratedStates(self.model, self.candidates)
         labels = {name: np.array(row) for name, row in states.labels}
         if by_episode and (problem := states.episodic):
-            values = episodic_problem.whole_episode_values(problem)
+            values = episodes.whole_episode_values(problem)
             arena = episodic_arena(problem, values, shows_ends=interface.terminated)
-            constant = episodic_problem.constant_losses(problem, values) / self._note(values)
+            constant = episodes.constant_losses(problem, values) / (values.random_loss or 1)
+            self._episodes = EpisodeFacts(
+                criterion=self.model.criterion,
+                optimal_value=values.value,
+                random_loss=values.random_loss,
+                limit=len(values.gaps),
+            )
             ends = problem.steps.n_states - states.continuing.n_states
             labels = {
                 name: np.append(row, [row.max() + 1] * ends).astype(int)
@@ -107,20 +111,19 @@ class UserModel:
             return [task(self.model.name, among, list(views.values()))]
         return [task(name, one, [one]) for name, one in (views or {self.model.name: arena}).items()]
 
-    def _note(self, values: EpisodeValues) -> float:
-        """Keep the facts of the episodes for the report, and give what random play loses in one."""
-        loss = values.random_loss
-        self._episodes = EpisodeFacts(self.model.criterion, values.value, loss, len(values.gaps))
-        return loss or 1
-
-    def ucrl2_entries(self, *, on_candidates: bool) -> list[TrialSpec]:
+    def ucrl2_trials(self, *, on_candidates: bool) -> list[Trial]:
         if not on_candidates or not self._asked:
-            return [TrialSpec(Trial(self.model.name, self.whole))]
-        problem, models = problem_and_models(self.model, self._asked)
-        views = ((model.name, seen_by(problem, model)) for model in models)
-        return [TrialSpec(Trial(n, truth_of(p, [of_observation(int, name=n)]))) for n, p in views]
+            return [Trial(self.model.name, self.whole)]
+        states = self._asked_states
+        return [
+            Trial(
+                name,
+                truth_of(states.continuing.seen_through(row), [of_observation(int, name=name)]),
+            )
+            for name, row in states.labels
+        ]
 
-    def ucb_ms_entry(self, options: UcbMsOptions) -> TrialSpec:
+    def ucb_ms_trial(self, options: UcbMsOptions) -> Trial:
         """Unless `options` say how to treat the diameter, it is given the true one."""
         problem, models = problem_and_models(self.model, self.candidates)
         models = models or [of_observation(int, name="the whole state")]
@@ -128,14 +131,17 @@ class UserModel:
         self._among = truth = truth_of(problem, models)
         if not options and truth.diameter < math.inf:
             options = {"diameter": truth.diameter}
-        return TrialSpec(Trial(self.model.name, truth, models, options))
+        return Trial(self.model.name, truth, models, options)
 
     def facts(self) -> ProblemFacts:
         best, among = self.whole.best, self._among
         candidates = []
         if among:
             rows = zip(among.lifted.names, among.lifted.sizes, among.diameters, strict=True)
-            candidates = [CandidateFacts(name, size, d is not None, d) for name, size, d in rows]
+            candidates = [
+                CandidateFacts(name=name, states=size, markov=d is not None, diameter=d)
+                for name, size, d in rows
+            ]
         return ProblemFacts(
             states=best.problem.n_states,
             gain=best.gain,
@@ -149,7 +155,7 @@ class UserModel:
         )
 
 
-def _objection(constant_losses: Array, must_end: bool, window: RunWindow) -> str | None:
+def _objection(constant_losses: Array, must_end: bool, window: goals.RunWindow) -> str | None:
     """Where random play is ruinous, a quarter of its loss can be had without learning."""
     latest, seen = window.latest, window.arena.problem.observation
     if must_end and 2 * latest.cut > latest.episodes:

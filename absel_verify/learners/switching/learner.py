@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from absel_verify.simulation.kernel import FAULT
 from absel_verify.simulation.sampler import Sampler
 
 State = Sequence[Value] | Mapping[str, Value]
+
+Label = TypeVar("Label")
 
 DEFAULT_MAX_STEPS = 10_000
 _MAX_WINDOWS = 100_000_000
@@ -165,14 +167,14 @@ class SwitchingLearner:
             raise InputError(str(error), fix, Place(self.model.name)) from None
 
     @property
-    def _mind(self) -> Any:
+    def _mind(self) -> np.ndarray:
         return self._minds[0]
 
     @property
-    def _run(self) -> Any:
+    def _run(self) -> np.ndarray:
         return self._runs[0]
 
-    def _parts(self) -> tuple[kernel.Sight, Any, Any, Any, Any]:
+    def _parts(self) -> tuple[kernel.Sight, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return self._layout.sight, self._slots, self._values, self._mind, self._others
 
     def _raise_if(self, fault: int) -> None:
@@ -196,7 +198,7 @@ class SwitchingLearner:
             sight = layout.sight
             self._raise_if(kernel.fire(sight.nodes, sight.cells, self._slots, self._run))
 
-    def _row(self, state: State, view: int, labels: Sequence[Any]) -> dict[Any, float]:
+    def _row(self, state: State, view: int, labels: Sequence[Label]) -> dict[Label, float]:
         self._look_at(state)
         row = kernel.locate(self._layout.sight, self._slots, view)
         return dict(zip(labels, self._values[row : row + len(labels)].tolist(), strict=True))

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
-from functools import cache, partial
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cache
 
 from absel_verify.core.files import shipped_folder
 from absel_verify.core.results import Check
@@ -13,14 +12,13 @@ from absel_verify.formats.sources import load
 from absel_verify.learners.switching import Scheme
 from absel_verify.model.spec.selection import selection_of
 from absel_verify.paper.experiments.definition import (
-    TOLERANCE,
     ComparedMethod,
     Estimate,
     Experiment,
     Measured,
     Plot,
     SetUp,
-    certain_gap,
+    agreement,
     ordering,
 )
 
@@ -34,19 +32,17 @@ def _bandit(name: str, n: int | None, candidates: tuple[str, ...]) -> SetUp:
     return model, selection_of(model, list(candidates), switch=[])
 
 
-def _set_up(name: str, n: int | None, candidates: tuple[str, ...], seed: int) -> SetUp:
-    return _bandit(name, n, candidates)
+def _first(n: int, *candidates: str) -> Callable[[int], SetUp]:
+    return lambda seed: _bandit("n-component-bandit", n, candidates)
 
 
-def _first(n: int, *candidates: str) -> Any:
-    return partial(_set_up, "n-component-bandit", n, candidates)
+def _second(*candidates: str) -> Callable[[int], SetUp]:
+    return lambda seed: _bandit("small-or-large", None, candidates)
 
 
-def _second(*candidates: str) -> Any:
-    return partial(_set_up, "small-or-large", None, candidates)
-
-
-def _switching(name: str, set_up: Any, step: float, warm_up: int) -> ComparedMethod:
+def _switching(
+    name: str, set_up: Callable[[int], SetUp], step: float, warm_up: int
+) -> ComparedMethod:
     scheme = dataclasses.replace(_FIXED, switch_step_size=step, warm_up=warm_up)
     return ComparedMethod(name, set_up, scheme, f"z = {warm_up}, α_sw = {step:g}")
 
@@ -82,11 +78,7 @@ _FIGURE_4 = Plot(
 
 def _plateau(name: str, found: Estimate, best: float, runs: int) -> Check:
     # A random arm pays 0 on average, so exploring costs a share ε of the best reward.
-    level = (1 - _EPSILON) * best
-    gap = abs(found.gap_to(Estimate(level, 0)))
-    status = "passed" if gap <= TOLERANCE else "failed" if gap > certain_gap(runs) else "vacuous"
-    detail = f"it should end at (1 - ε) × {best:g} = {level:g}; ours ends at {found.mean:.3f}"
-    return Check(name, status, runs, detail)
+    return agreement(name, found, Estimate((1 - _EPSILON) * best, 0), runs)
 
 
 def _claims(measured: Mapping[str, Measured], runs: int) -> list[Check]:

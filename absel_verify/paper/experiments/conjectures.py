@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
 from functools import cache, partial
 
-from absel_verify.core.results import Check
 from absel_verify.learners.switching import Scheme
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.builder import build_model
@@ -14,24 +12,12 @@ from absel_verify.model.spec.selection import selection_of
 from absel_verify.paper.experiments.definition import (
     ComparedMethod,
     Experiment,
-    Measured,
     Plot,
     SetUp,
     agreement,
-    ordering,
+    beats,
 )
 from absel_verify.paper.experiments.rover import ALWAYS_ON_THE_PLAIN_ROVER, ROVER
-
-Results = Mapping[str, Measured]
-
-
-def beats(name: str, found: Results, runs: int, *pairs: tuple[str, str]) -> Check:
-    means = [(found[high].overall, found[low].overall) for high, low in pairs]
-    detail = "; ".join(
-        f"'{high}' should earn more than '{low}': {ours.mean:.4g} against {other.mean:.4g}"
-        for (high, low), (ours, other) in zip(pairs, means, strict=True)
-    )
-    return ordering(name, means, runs, detail)
 
 
 @cache

@@ -89,7 +89,7 @@ class Experiment:
     claims: Callable[[Mapping[str, Measured], int], list[Check]]
 
 
-def certain_gap(runs: int) -> float:
+def _certain_gap(runs: int) -> float:
     """The gap that chance passes as rarely as `TOLERANCE`, when the error itself is estimated."""
     from scipy.special import ndtr, stdtrit
 
@@ -98,16 +98,27 @@ def certain_gap(runs: int) -> float:
 
 def ordering(name: str, pairs: list[tuple[Estimate, Estimate]], runs: int, detail: str) -> Check:
     """The claim that in each pair the first is higher. Too few runs to tell make it vacuous."""
-    gaps, needed = [high.gap_to(low) for high, low in pairs], certain_gap(runs)
+    gaps, needed = [high.gap_to(low) for high, low in pairs], _certain_gap(runs)
     if any(gap < -needed for gap in gaps):
         return Check(name, "failed", runs, detail)
     return Check(name, "passed" if all(gap > needed for gap in gaps) else "vacuous", runs, detail)
 
 
-def agreement(name: str, one: Estimate, other: Estimate, runs: int) -> Check:
-    """The claim that two means are the same, to within `TOLERANCE` combined standard errors."""
-    gap = abs(one.gap_to(other))
-    status = "passed" if gap <= TOLERANCE else "failed" if gap > certain_gap(runs) else "vacuous"
-    return Check(
-        name, status, runs, f"they should earn the same: {one.mean:.4g} and {other.mean:.4g}"
+def beats(name: str, found: Mapping[str, Measured], runs: int, *pairs: tuple[str, str]) -> Check:
+    means = [(found[high].overall, found[low].overall) for high, low in pairs]
+    detail = "; ".join(
+        f"'{high}' should earn more than '{low}': {ours.mean:.4g} against {other.mean:.4g}"
+        for (high, low), (ours, other) in zip(pairs, means, strict=True)
     )
+    return ordering(name, means, runs, detail)
+
+
+def agreeing(one: Estimate, other: Estimate, runs: int) -> str:
+    """The status of the claim that two means are the same."""
+    gap = abs(one.gap_to(other))
+    return "passed" if gap <= TOLERANCE else "failed" if gap > _certain_gap(runs) else "vacuous"
+
+
+def agreement(name: str, one: Estimate, other: Estimate, runs: int) -> Check:
+    detail = f"it should earn {other.mean:.4g}, and earns {one.mean:.4g}"
+    return Check(name, agreeing(one, other, runs), runs, detail)

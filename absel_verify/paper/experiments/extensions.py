@@ -2,27 +2,141 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import heapq
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+
+import numpy as np
 
 from absel_verify.core.files import shipped_folder
 from absel_verify.formats.sources import load
-from absel_verify.learners.switching import Scheme
-from absel_verify.learners.switching.grid_learners import (
-    GRID_SIZE,
-    Linear,
-    Sweeping,
-    SwitchingAmong,
-    ViewValues,
-)
+from absel_verify.learners.switching import Scheme, Training
+from absel_verify.model.factored_mdp import Model, Selection, State
 from absel_verify.model.spec.selection import selection_of
-from absel_verify.paper.experiments.conjectures import beats
-from absel_verify.paper.experiments.definition import ComparedMethod, Experiment, Plot, SetUp
+from absel_verify.paper.experiments.definition import ComparedMethod, Experiment, Plot, SetUp, beats
+from absel_verify.simulation.sampler import Sampler
+
+_SIZE, _ACTIONS, _DISCOUNT, _STEP, _BACKUPS = 5, 4, 0.95, 0.3, 3
+_SMALL_CHANGE = 1e-2
+
+
+class ViewValues:
+    """Q-learning on what one candidate shows. A next view of None is the end."""
+
+    def __init__(self) -> None:
+        self.rows: defaultdict[State | None, list[float]] = defaultdict(lambda: [0.0] * _ACTIONS)
+
+    def values(self, view: State) -> list[float]:
+        return self.rows[view]
+
+    def learn(self, view: State, action: int, reward: float, following: State | None) -> None:
+        row = self.rows[view]
+        row[action] += _STEP * (reward + _DISCOUNT * max(self.rows[following]) - row[action])
+
+
+class Sweeping(ViewValues):
+    """Prioritised sweeping (Moore and Atkeson, 1993), on counts of what followed each pair."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: defaultdict[tuple[State, int], Counter[tuple[float, State | None]]]
+        self._seen = defaultdict(Counter)
+        self._before: defaultdict[State | None, dict[tuple[State, int], None]] = defaultdict(dict)
+        self._queue: list[tuple[float, State]] = []
+
+    def learn(self, view: State, action: int, reward: float, following: State | None) -> None:
+        self._seen[view, action][reward, following] += 1
+        self._before[following][view, action] = None
+        self._back_up(view, action)
+        for _ in range(_BACKUPS):
+            for pair in self._before[heapq.heappop(self._queue)[1]] if self._queue else ():
+                self._back_up(*pair)
+
+    def _back_up(self, view: State, action: int) -> None:
+        seen, row = self._seen[view, action], self.rows[view]
+        earlier = max(row)
+        total = sum(n * (paid + _DISCOUNT * max(self.rows[to])) for (paid, to), n in seen.items())
+        row[action] = total / seen.total()
+        if (change := abs(max(row) - earlier)) > _SMALL_CHANGE:
+            heapq.heappush(self._queue, (-change, view))
+
+
+class Linear(ViewValues):
+    """Semi-gradient Q-learning. A value is linear in the row and the column, with weights for each
+    action and each value of the ditches that are shown."""
+
+    def __init__(self) -> None:
+        self._weights: defaultdict[State, np.ndarray] = defaultdict(lambda: np.zeros((_ACTIONS, 3)))
+
+    def values(self, view: State) -> list[float]:
+        return list((self._weights[view[2:]] @ _features(*view[:2])).tolist())
+
+    def learn(self, view: State, action: int, reward: float, following: State | None) -> None:
+        target = reward + (_DISCOUNT * max(self.values(following)) if following else 0)
+        weights, features = self._weights[view[2:]][action], _features(*view[:2])
+        weights += _STEP * (target - weights @ features) * features / (features @ features)
+
+
+@cache
+def _features(row: int, col: int) -> np.ndarray:
+    """Distances to the goal, so that all that is near it can be worth little."""
+    return np.array([0.3, 1 - row / (_SIZE - 1), 1 - col / (_SIZE - 1)])
+
+
+class SwitchingAmong:
+    """The Q-learning scheme of Table 6, over any learner of values. It picks once an episode."""
+
+    def __init__(
+        self,
+        kind: Callable[[], ViewValues],
+        model: Model,
+        scheme: Scheme,
+        selection: Selection,
+        seed: int,
+    ) -> None:
+        self._sampler, self._scheme, self._rng = Sampler(model), scheme, random.Random(seed)
+        self._candidates = selection.candidates
+        self._learners = [kind() for _ in self._candidates]
+        self._switch_values = [0.0] * len(self._learners)
+
+    def train(self, episodes: int, max_steps: int, window: int) -> Training:
+        lengths, returns = zip(*(self._episode(k, max_steps) for k in range(episodes)), strict=True)
+        means = np.reshape(returns, (-1, window)).mean(1)
+        return Training(means, sum(lengths), lengths.count(max_steps), compiled=False)
+
+    def _episode(self, number: int, max_steps: int) -> tuple[int, float]:
+        rng, scheme, learners = self._rng, self._scheme, self._learners
+        state = self._sampler.start(rng.random)
+        chosen, earned = self._greedy(self._switch_values), 0.0
+        for k, learner in enumerate(learners):
+            best = max(learner.values(self._view(k, state)))
+            self._switch_values[k] += _STEP * (best - self._switch_values[k])
+        for step in range(1, max_steps + 1):
+            explores = number < scheme.warm_up or rng.random() < scheme.epsilon
+            values = learners[chosen].values(self._view(chosen, state))
+            action = rng.randrange(_ACTIONS) if explores else self._greedy(values)
+            reached, reward, ended = self._sampler.step(state, action, rng.random)
+            for k in range(len(learners)) if explores else (chosen,):
+                following = None if ended else self._view(k, reached)
+                learners[k].learn(self._view(k, state), action, float(reward), following)
+            state, earned = reached, earned + float(reward)
+            if ended:
+                return step, earned
+        return max_steps, earned
+
+    def _view(self, candidate: int, state: State) -> State:
+        return self._candidates[candidate].view(self._sampler.environment(state))
+
+    def _greedy(self, values: Sequence[float]) -> int:
+        best = max(values)
+        return self._rng.choice([k for k, value in enumerate(values) if value == best])
 
 
 @cache
 def _small_rover(switches: bool) -> SetUp:
-    model = load(shipped_folder("models") / "mars-rover.yaml", constants={"size": GRID_SIZE})
+    model = load(shipped_folder("models") / "mars-rover.yaml", constants={"size": _SIZE})
     return model, selection_of(
         model, "with-ditch" if switches else [["row", "col", "ditch"]], switch=[]
     )

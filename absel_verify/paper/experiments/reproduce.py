@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
 from absel_verify.core.errors import InputError, near_name
 from absel_verify.core.files import PathLike
 from absel_verify.core.parallel import RunOptions, run_seeds, seeds_from
-from absel_verify.core.results import Check, UntypedResult
 from absel_verify.learners.switching.scheme import require_whole
 from absel_verify.paper.experiments.bandits import BANDITS
 from absel_verify.paper.experiments.conjectures import ADS, NON_MARKOV, ROVER_ALWAYS
@@ -23,9 +21,16 @@ from absel_verify.paper.experiments.definition import (
     Experiment,
     Measured,
     Plot,
-    certain_gap,
+    agreeing,
 )
 from absel_verify.paper.experiments.extensions import EXTENSIONS
+from absel_verify.paper.experiments.result import (
+    Curves,
+    ReproduceResult,
+    RewardCurve,
+    Row,
+    RowStatus,
+)
 from absel_verify.paper.experiments.rover import EXTENDED_ROVER, READINGS, ROVER
 
 EXPERIMENTS = {
@@ -34,59 +39,11 @@ EXPERIMENTS = {
 }
 MAX_RUNS = 100_000
 _USUAL_RUNS = 200
-
-
-@dataclass(frozen=True)
-class Row:
-    """`gap` is ours less the paper's, in combined standard errors. `status` is "reproduced",
-    "not_reproduced", "undecided" (too few runs), or None where the paper prints no number."""
-
-    method: str
-    source: str
-    parameters: str
-    mean: float
-    stderr: float
-    paper: float | None = None
-    paper_stderr: float | None = None
-    gap: float | None = None
-    status: str | None = None
-
-
-@dataclass(frozen=True)
-class RewardCurve:
-    method: str
-    mean: tuple[float, ...]
-    stderr: tuple[float, ...]
-
-
-@dataclass(frozen=True)
-class Curves:
-    """One of the paper's figures. Each point is the mean over a `window` of episodes or pulls."""
-
-    name: str
-    caption: str
-    unit: str
-    window: int
-    table: str | None
-    paper_crossing: int | None
-    curves: tuple[RewardCurve, ...]
-
-
-@dataclass(frozen=True)
-class ReproduceResult(UntypedResult):
-    """Our `rows` and `figures`, and `checks` of what the paper's text says about them."""
-
-    kind: ClassVar[str] = "reproduce"
-    experiment: str
-    title: str
-    runs: int
-    paper_runs: int
-    seed: int
-    tolerance: int
-    rows: tuple[Row, ...]
-    checks: tuple[Check, ...]
-    assumptions: tuple[str, ...]
-    figures: tuple[Curves, ...]
+_ROW_STATUS: dict[str, RowStatus] = {
+    "passed": "reproduced",
+    "failed": "not_reproduced",
+    "vacuous": "undecided",
+}
 
 
 def reproduce(
@@ -100,14 +57,11 @@ def reproduce(
 ) -> ReproduceResult:
     """Run an experiment of docs/switching.md, by default as often as the paper did, or 200 times.
 
-    `workers` counts processes (None is one for each core), `scheduler` names a Dask cluster, and
-    `resume` is a file that keeps finished runs. None of the three changes the result.
-
     Args:
         experiment: The experiment's name.
         runs: How many runs to average.
         seed: The seed of all runs.
-        workers: The number of processes.
+        workers: The number of processes; None is one for each core.
         scheduler: The address of a Dask scheduler.
         resume: A file that keeps finished runs.
 
@@ -133,16 +87,16 @@ def reproduce(
         raise InputError(f"{runs:,} runs are over the limit of {MAX_RUNS:,}", "Ask for fewer.")
     measured = _measure(chosen, runs, seed, RunOptions(workers, scheduler, resume))
     return ReproduceResult(
-        chosen.name,
-        chosen.title,
-        runs,
-        chosen.paper_runs,
-        seed,
-        TOLERANCE,
-        tuple(row for one in measured.values() for row in _rows(one, runs)),
-        tuple(chosen.claims(measured, runs)),
-        chosen.assumptions,
-        tuple(_curves(plot, measured) for plot in chosen.plots),
+        experiment=chosen.name,
+        title=chosen.title,
+        runs=runs,
+        paper_runs=chosen.paper_runs,
+        seed=seed,
+        tolerance=TOLERANCE,
+        rows=tuple(row for one in measured.values() for row in _rows(one, runs)),
+        checks=tuple(chosen.claims(measured, runs)),
+        assumptions=chosen.assumptions,
+        figures=tuple(_curves(plot, measured) for plot in chosen.plots),
     )
 
 
@@ -191,26 +145,23 @@ def _measure(
 
 def _rows(measured: Measured, runs: int) -> list[Row]:
     method, plot, ours = measured.method, measured.plot, measured.overall
-    if plot.table is None and not plot.read_at:
-        return [Row(method.name, plot.name, method.parameters, *ours)]
-    if plot.table is None or method.paper is None:
-        return [
-            Row(f"{method.name}, {plot.unit} {k}", plot.name, method.parameters, *measured.at(k))
-            for k in plot.read_at
-        ]
-    gap, status = ours.gap_to(method.paper), "undecided"
-    if abs(gap) <= TOLERANCE:
-        status = "reproduced"
-    elif abs(gap) > certain_gap(runs):
-        status = "not_reproduced"
-    return [Row(method.name, plot.table, method.parameters, *ours, *method.paper, gap, status)]
+    row = partial(Row, source=plot.table or plot.name, parameters=method.parameters)
+    if plot.table is None or (paper := method.paper) is None:
+        points = {f"{method.name}, {plot.unit} {k}": measured.at(k) for k in plot.read_at}
+        return [row(method=n, **at._asdict()) for n, at in (points or {method.name: ours}).items()]
+    status = _ROW_STATUS[agreeing(ours, paper, runs)]
+    gap, beside = ours.gap_to(paper), partial(row, paper=paper.mean, paper_stderr=paper.stderr)
+    return [beside(method=method.name, **ours._asdict(), gap=gap, status=status)]
 
 
 def _curves(plot: Plot, measured: dict[str, Measured]) -> Curves:
-    curves = tuple(
-        RewardCurve(method.name, *zip(*measured[method.name].curve, strict=True))
-        for method in plot.methods
-    )
+    points = {one.name: zip(*measured[one.name].curve, strict=True) for one in plot.methods}
     return Curves(
-        plot.name, plot.caption, plot.unit, plot.window, plot.table, plot.paper_crossing, curves
+        name=plot.name,
+        caption=plot.caption,
+        unit=plot.unit,
+        window=plot.window,
+        table=plot.table,
+        paper_crossing=plot.paper_crossing,
+        curves=tuple(RewardCurve(method=n, mean=m, stderr=e) for n, (m, e) in points.items()),
     )

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ from absel_verify.paper.experiments.definition import (
 
 _SAND = "2 * (row >= middle) + (col >= middle)"
 _STRIPES = "col // 4"
-_SELECTIONS: dict[str, dict[str, Any]] = {
+_SELECTIONS: dict[str, dict[str, object]] = {
     "first ditch": {"candidates": "with-ditch_0"},
     "ditch by sand": {"candidates": "by-sand"},
     "position": {"candidates": "position"},
@@ -42,7 +41,7 @@ _SELECTIONS: dict[str, dict[str, Any]] = {
 
 
 @cache
-def _model(name: str, constant: str, value: Any) -> Model:
+def _model(name: str, constant: str, value: int | tuple[int, ...]) -> Model:
     given = list(value) if isinstance(value, tuple) else value
     model = load(shipped_folder("models") / f"{name}.yaml", constants={constant: given})
     return dataclasses.replace(model, selection=None)  # each method has a set-up of its own
@@ -50,7 +49,7 @@ def _model(name: str, constant: str, value: Any) -> Model:
 
 @cache
 def _set_up(model: Model, selection: str) -> SetUp:
-    chosen = selection_of(model, **_SELECTIONS[selection])
+    chosen = selection_of(model, **_SELECTIONS[selection])  # type: ignore[arg-type]
     if selection == "stripes" and chosen.context:
         model = dataclasses.replace(model, locals={**model.locals, "sand": chosen.context})
     return model, chosen
@@ -68,9 +67,13 @@ def _extended(selection: str, seed: int) -> SetUp:
 
 
 def _method(
-    name: str, set_up: Any, paper: tuple[float, float], update: str, **given: Any
+    name: str,
+    set_up: Callable[[int], SetUp],
+    paper: tuple[float, float],
+    update: str,
+    **given: object,
 ) -> ComparedMethod:
-    scheme = Scheme(update, off_policy="printed", **given)
+    scheme = Scheme(update, off_policy="printed", **given)  # type: ignore[arg-type]
     labels = {
         "warm_up": f"z = {scheme.warm_up}",
         "switch_epsilon": f"ε_sw = {scheme.switch_epsilon:g}",
@@ -81,7 +84,7 @@ def _method(
     return ComparedMethod(name, set_up, scheme, parameters, Estimate(*paper))
 
 
-def _fixed(name: str, set_up: Any, paper: tuple[float, float]) -> ComparedMethod:
+def _fixed(name: str, set_up: Callable[[int], SetUp], paper: tuple[float, float]) -> ComparedMethod:
     return _method(name, set_up, paper, "monte-carlo", decay=0.01)
 
 

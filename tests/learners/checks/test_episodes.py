@@ -7,10 +7,10 @@ import pytest
 
 from absel_verify import check, load, regress
 from absel_verify.learners.checks.behaviour.black_box import black_box_group
-from absel_verify.learners.checks.harness.interface import Interface
-from absel_verify.learners.checks.harness.result import Settings
+from absel_verify.learners.checks.harness.groups import Settings
 from absel_verify.learners.checks.user_model import UserModel
-from absel_verify.learners.episode_world import EpisodeWorld
+from absel_verify.learners.interface import Interface
+from absel_verify.learners.world import World
 from support import plain_learners as plain
 from support import textbook_learners as textbook
 
@@ -109,7 +109,7 @@ def test_summed_gaps_are_the_optimum_less_the_return(shows_ends):
     model = UserModel(load(RACE), [], 1)
     [task] = model.tasks(Interface(terminated=shows_ends), by_episode=True)
     rng, earned, episodes = np.random.default_rng(0), 0.0, 4000
-    world, facts = EpisodeWorld(task.example, rng, shows_ends=shows_ends), model.facts().episodes
+    world, facts = World(task.example, rng, shows_ends=shows_ends), model.facts().episodes
     for _ in range(episodes):
         world.reset()
         over = False
@@ -122,7 +122,7 @@ def test_summed_gaps_are_the_optimum_less_the_return(shows_ends):
 
 def test_an_episode_that_a_trainer_leaves_is_not_free():
     [task] = own(CLIFF).tasks(Interface(terminated=True), by_episode=True)
-    world = EpisodeWorld(task.example, np.random.default_rng(0))
+    world = World(task.example, np.random.default_rng(0))
     world.reset()
     world.step(0)
     assert world.totals().losses.sum() == 0

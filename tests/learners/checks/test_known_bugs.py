@@ -1,23 +1,25 @@
 """Each planted bug fails the check that is there for it, and the sound learners pass."""
 
 import functools
+from dataclasses import replace
 
 import pytest
 
-from absel_verify.learners.checks.behaviour.black_box import black_box_group
+from absel_verify.learners.checks.behaviour.black_box import black_box_group, discount_group
 from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST, known_bug_tasks
-from absel_verify.learners.checks.behaviour.selection import selection_tasks
-from absel_verify.learners.checks.harness.interface import Interface, interface_of
-from absel_verify.learners.checks.harness.result import Settings
+from absel_verify.learners.checks.behaviour.tasks import selection_tasks
+from absel_verify.learners.checks.harness.groups import Settings
+from absel_verify.learners.checks.harness.subjects import BUILT_IN
+from absel_verify.learners.interface import Interface
 from support import plain_learners as plain
 from support import textbook_learners as textbook
 
 PLANTED = textbook.BUGS | textbook.SELECTOR_BUGS
 
 
-def checks_of(factory, wanted, steps=None, interface=None):
+def checks_of(factory, wanted, steps=None):
     learner = textbook.in_this_process(factory)
-    tasks = [*known_bug_tasks(interface or learner.interface), *selection_tasks()]
+    tasks = [*known_bug_tasks(learner.interface), *selection_tasks()]
     group = black_box_group(learner, [task for task in tasks if wanted(task.name)])
     return group.find(Settings(seeds=1, steps=steps)).checks
 
@@ -32,7 +34,7 @@ def test_a_planted_bug_fails_its_check_with_a_likely_cause(bug):
 
 
 def test_every_check_has_a_bug_that_it_catches():
-    tasks = [*known_bug_tasks(Interface(terminated=True, truncated=True)), *selection_tasks()]
+    tasks = [*known_bug_tasks(Interface(True, True, discount=0.95)), *selection_tasks()]
     assert {task.name for task in tasks} == {planted.check for planted in PLANTED.values()}
 
 
@@ -50,24 +52,27 @@ def test_a_sound_selector_passes():
 
 
 @pytest.mark.parametrize(
-    ("discount", "bug", "statuses"),
-    [
-        (0.9, None, ["passed", "passed"]),
-        (0.99, None, ["passed", "passed"]),
-        (0.9, "doubled discount", ["failed", "passed"]),
-        (0.95, "no discount", ["passed", "failed"]),
-    ],
+    ("discount", "bug", "measured"),
+    [(0.97, "doubled discount", 0.94), (0.8, None, 0.8), (0.95, "no discount", 1)],
 )
-def test_a_discount_that_is_not_claimed_is_held_to_the_usual_ones(discount, bug, statuses):
+def test_a_discount_that_is_not_claimed_is_measured_and_passes_nothing(discount, bug, measured):
     factory = functools.partial(textbook.constant_q, discount=discount, bug=bug)
-    unclaimed = Interface(terminated=True)
-    checks = checks_of(factory, lambda name: name.startswith("discounts"), interface=unclaimed)
-    assert [check.status for check in checks] == statuses
+    unclaimed = replace(textbook.in_this_process(factory), interface=Interface(terminated=True))
+    found = discount_group(unclaimed).find(Settings())
+    assert found.discount == measured
+    assert [check.status for check in found.checks] == ["skipped", "skipped"]
 
 
-def test_a_learner_that_claims_no_discount_is_not_asked_for_one():
-    interface = interface_of(functools.partial(textbook.QLearning, discount=1))
-    assert "discounts-at-all" not in [task.name for task in known_bug_tasks(interface)]
+def test_the_discount_of_a_learner_that_plays_at_random_is_not_made_up():
+    found = discount_group(BUILT_IN["random"]).find(Settings())
+    assert found.discount is None
+    assert "its discount is unclear" in found.checks[0].detail
+
+
+@pytest.mark.parametrize("discount", [None, 0.999])
+def test_there_is_no_discount_check_where_it_could_not_fail(discount):
+    tasks = known_bug_tasks(Interface(terminated=True, discount=discount))
+    assert not [task for task in tasks if task.name.startswith("discounts")]
 
 
 class Manual(plain.Q):

@@ -4,9 +4,13 @@ import pytest
 
 from absel_verify import regress
 from absel_verify.learners import UcbMs, Ucrl2
-from absel_verify.learners.checks.harness.result import Settings
-from absel_verify.learners.checks.regret.checks import theory_group, ucb_ms_entries, ucrl2_entries
-from absel_verify.learners.checks.regret.growth_rate import growth_group
+from absel_verify.learners.checks.harness.groups import Settings
+from absel_verify.learners.checks.regret.checks import (
+    optimistic_groups,
+    theory_group,
+    ucb_ms_trials,
+    ucrl2_trials,
+)
 from support.planted_bugs import (
     BUGS,
     GivesUpOnItsPlan,
@@ -16,14 +20,14 @@ from support.planted_bugs import (
 )
 
 
-def statuses(kind, steps, entries=None):
-    entries = entries or (ucb_ms_entries()[:3] if issubclass(kind, UcbMs) else ucrl2_entries())
-    found = theory_group("it", kind, entries).find(Settings(steps=steps))
+def statuses(kind, steps, entries=None, seeds=1):
+    entries = entries or (ucb_ms_trials()[:3] if issubclass(kind, UcbMs) else ucrl2_trials())
+    found = theory_group("it", kind, entries).find(Settings(steps=steps, seeds=seeds))
     return {check.name.removeprefix("it/"): check.status for check in found.checks}
 
 
 def test_the_sound_learners_pass_every_check(cli):
-    run = cli("regress", "--json", "--workers", 1)
+    run = cli("regress", "--json", "--workers", 1, "--seeds", 1)
     checks = run.json["checks"]
     assert [check for check in checks if check["status"] != "passed"] == []
     assert run.status == 0
@@ -39,18 +43,23 @@ def test_the_sound_learners_pass_every_check(cli):
     } <= {check["name"] for check in checks}
 
 
+def test_with_no_options_a_false_alarm_has_a_chance_of_under_one_percent():
+    # The bound follows from the numbers of runs, whatever their length.
+    assert 0.005 < regress(steps=10).false_alarm_rate <= 0.01
+
+
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_planted_bug_is_caught_by_its_check(bug):
     kind, check = BUGS[bug]
     if check == "unknown-diameter":
-        assert statuses(kind, None, ucb_ms_entries()[3:4])[check] == "failed"
+        assert statuses(kind, None, ucb_ms_trials()[3:4])[check] == "failed"
     else:
-        assert statuses(kind, 300_000)[check] == "failed"
+        assert statuses(kind, 300_000, seeds=None)[check] == "failed"
 
 
 def test_linear_regret_fails_the_bound_and_the_growth():
-    assert statuses(NeverReplans, None, ucrl2_entries()[:1])["regret-bound/alternate"] == "failed"
-    growth = growth_group("it", NeverReplans, several_models=False).find(Settings(seeds=1))
+    assert statuses(NeverReplans, None, ucrl2_trials()[:1])["regret-bound/alternate"] == "failed"
+    growth = optimistic_groups("it", NeverReplans)[1].find(Settings(seeds=1))
     assert growth.checks[0].status == "failed"
 
 
@@ -62,18 +71,18 @@ def test_linear_regret_fails_the_bound_and_the_growth():
     ],
 )
 def test_a_sharper_bound_fails_what_the_worst_case_lets_through(kind, entry, check):
-    found = statuses(kind, 10**7, ucrl2_entries()[entry:][:1])
+    found = statuses(kind, 10**7, ucrl2_trials()[entry:][:1])
     assert found[check] == "failed"
     assert found[f"regret-bound/{check.partition('/')[2]}"] != "failed"
 
 
 def test_the_bound_for_an_unknown_size_can_fail():
-    found = statuses(LeastOptimisticModel, None, ucb_ms_entries()[5:])
+    found = statuses(LeastOptimisticModel, None, ucb_ms_trials()[5:])
     assert found["unknown-size-bound/alternate-in-windows"] == "failed"
 
 
 def test_both_regrets_are_measured_and_differ_by_luck_alone():
-    found = theory_group("it", Ucrl2, ucrl2_entries()[1:2]).find(Settings(steps=10**7, seeds=1))
+    found = theory_group("it", Ucrl2, ucrl2_trials()[1:2]).find(Settings(steps=10**7, seeds=1))
     [curve] = found.curves
     assert 0 < abs(curve.realised[-1] - curve.regret[-1]) < 10 * 10**3.5
     assert (
@@ -82,7 +91,7 @@ def test_both_regrets_are_measured_and_differ_by_luck_alone():
 
 
 def test_a_bound_above_random_play_is_vacuous(cli):
-    run = cli("regress", "--learner", "ucrl2", "--steps", "1e4", "--json", "--workers", 1)
+    run = cli("regress", "--learner", "ucrl2", "--steps", "1e4", "--seeds", 1, "--json")
     bound_checks = [check for check in run.json["checks"] if "regret-bound" in check["name"]]
     assert {check["status"] for check in bound_checks} == {"vacuous"}
     assert "says nothing before" in bound_checks[0]["detail"]
@@ -90,15 +99,15 @@ def test_a_bound_above_random_play_is_vacuous(cli):
 
 
 def test_random_play_fails():
-    passed = {check.name for check in regress("random").checks if check.status != "failed"}
+    passed = {check.name for check in regress("random", seeds=1).checks if check.status != "failed"}
     # One action of four is the bad one there, so random play is not drawn to it.
-    assert passed == {"random/averages-its-luck", "random/compiled-loop"}
+    assert passed == {"random/averages-its-luck"}
 
 
 def test_results_do_not_depend_on_the_workers():
-    one, two = (regress("ucrl2", steps=20_000, workers=n).to_dict() for n in (1, 2))
+    one, two = (regress("ucrl2", steps=2000, seeds=2, workers=n).to_dict() for n in (1, 2))
     assert one == two
-    assert one != regress("ucrl2", steps=20_000, seed=1).to_dict() | {"seed": 0}
+    assert one != regress("ucrl2", steps=2000, seeds=2, seed=1).to_dict() | {"seed": 0}
 
 
 SWING = """
@@ -120,7 +129,7 @@ def swing(tmp_path):
 
 
 def test_a_users_model_gets_its_own_facts_and_bounds(swing):
-    result = regress(model=swing)
+    result = regress(model=swing, seeds=1)
     assert (result.problem.gain, result.problem.reward_range) == (pytest.approx(7), (0, 10))
     assert [(c.name, c.markov) for c in result.problem.candidates] == [
         ("side", True),

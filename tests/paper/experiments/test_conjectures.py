@@ -3,8 +3,8 @@
 import pytest
 
 from absel_verify import check, reproduce
-from absel_verify.learners.switching.grid_learners import Linear, Sweeping, ViewValues
 from absel_verify.paper.experiments.conjectures import ADS, toll_road
+from absel_verify.paper.experiments.extensions import Linear, Sweeping, ViewValues
 from absel_verify.report.page import Figure
 from absel_verify.report.views import page_of
 

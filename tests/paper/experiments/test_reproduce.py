@@ -76,6 +76,10 @@ def test_one_run_decides_nothing(cli, only):
     assert "<svg" in pictures(run.json)[0]
 
 
+def test_runs_that_are_too_few_for_any_claim_pass_nothing():
+    assert reproduce("bandits", runs=1).outcome == "undecided"
+
+
 def test_the_standard_error_is_that_of_the_runs(only):
     only(ROVER, "perfect information")
     [one], [two] = (reproduce("rover", runs=runs).rows for runs in (1, 2))

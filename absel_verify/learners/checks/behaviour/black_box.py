@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import functools
-import zlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.core.parallel import run_seeds, seeds_from
+from absel_verify.core.parallel import seeds_from
 from absel_verify.core.results import Check
-from absel_verify.learners.checks.behaviour.tasks import Task, always
-from absel_verify.learners.checks.harness.learners import (
-    BUILT_IN,
-    PATIENT_Q_LEARNING,
-    AnyLearner,
-    BuiltInLearner,
-    Outcome,
-    Player,
-)
-from absel_verify.learners.checks.harness.referee import Referee
-from absel_verify.learners.checks.harness.result import (
-    BinomialThreshold,
+from absel_verify.learners.checks.behaviour import known_bugs
+from absel_verify.learners.checks.harness.goals import Referee
+from absel_verify.learners.checks.harness.groups import (
     CheckGroup,
-    Curve,
     Findings,
     Settings,
+    Tolerance,
+    for_each_task,
 )
+from absel_verify.learners.checks.harness.result import Curve
+from absel_verify.learners.checks.harness.subjects import (
+    BUILT_IN,
+    PATIENT_Q_LEARNING,
+    AnySubject,
+    Breakdown,
+    Subject,
+    UserSubject,
+)
+from absel_verify.learners.checks.harness.tasks import Task, always
+from absel_verify.learners.interface import LOWEST_DISCOUNT
 
-RUNS = 12
-_SLIP, _LEVEL = 0.05, 2e-4
-_EVERY_RUN = BinomialThreshold(4, 0.0, 0.0)
+_RUNS, _YARDSTICK_RUNS = 11, 4
+_STEPS_TO_MEASURE = 2**14
+# A wider bracket around a discount is given as it is, and not as one number.
+_NARROW = 0.02
 
 
 class Attempt(NamedTuple):
@@ -40,104 +42,68 @@ class Attempt(NamedTuple):
 
     miss: str | None
     excusable: bool
-    times: Sequence[int]
-    regret: Sequence[float]
+    times: tuple[int, ...]
+    regret: tuple[float, ...]
     random_loss: float  # a step
 
 
-def black_box_group(learner: AnyLearner, tasks: Sequence[Task]) -> CheckGroup:
+def black_box_group(learner: AnySubject, tasks: Sequence[Task]) -> CheckGroup:
     names = tuple(f"{learner.name}/{task.name}" for task in tasks)
     return CheckGroup(names, functools.partial(_find, learner, tasks))
 
 
-def for_each_task(
-    learner: AnyLearner,
-    tasks: Sequence[Task],
-    job: Callable[[Task, int, Player], Any],
-    name: str,
-    inputs: Mapping[str, object],
-    settings: Settings,
-) -> list[Outcome]:
-    """`job` on each task, as one piece of work to share out and resume. It gives JSON data.
-
-    A task's seed follows its name, so that leaving out one task changes no other.
-    """
-    by_seed = {
-        seeds_from(settings.seed << 32 | zlib.crc32(task.name.encode()), 1)[0]: task
-        for task in tasks
-    }
-
-    def work(seed: int) -> Outcome:
-        return learner.carry_out(functools.partial(job, by_seed[seed], seed))
-
-    inputs = {
-        **inputs,
-        "learner": learner.version,
-        "interface": asdict(learner.interface),
-        "problems": [task.fingerprint for task in tasks],
-    }
-    stored = run_seeds(work, by_seed, name=name, inputs=inputs, options=settings.runs)
-    return [Outcome(*one) for one in stored]
-
-
-def tolerance_for(runs: int | None) -> BinomialThreshold:
-    return BinomialThreshold(runs or RUNS, _SLIP, _LEVEL)
-
-
-def _find(learner: AnyLearner, tasks: Sequence[Task], settings: Settings) -> Findings:
+def _find(learner: AnySubject, tasks: Sequence[Task], settings: Settings) -> Findings:
     tasks = [task for task in tasks if f"{learner.name}/{task.name}" not in settings.skip]
-    tolerance = tolerance_for(settings.seeds)
-    found = Findings(false_alarm=len(tasks) * tolerance.false_alarm)
+    tolerance = Tolerance(settings.seeds or _RUNS)
+    found = Findings(
+        notes=[tolerance.note("A black-box check")], false_alarm=len(tasks) * tolerance.false_alarm
+    )
     job = functools.partial(_attempts, tolerance, settings.steps)
-    inputs = {"runs": tolerance.runs, "steps": settings.steps}
-    outcomes = for_each_task(
-        learner, tasks, job, f"{learner.name} as a black box", inputs, settings
-    )
-    for task, outcome in zip(tasks, outcomes, strict=True):
+    title = f"{learner.name} as a black box"
+    outcomes = for_each_task(learner, tasks, job, list[Attempt], title, settings)
+    for task, runs in zip(tasks, outcomes, strict=True):
         name = f"{learner.name}/{task.name}"
-        if outcome.fault:
-            found.checks.append(Check(name, "failed", 1, outcome.fault))
+        if isinstance(runs, Breakdown):
+            found.broke_down(name, runs)
             continue
-        runs = [Attempt(*run) for run in outcome.value]
-        found.checks.append(_judged(name, task, runs, learner, settings))
-        if runs and (task.yardsticks or not isinstance(learner, BuiltInLearner)):
-            worst = max(runs, key=lambda run: run.regret[-1])
-            series = tuple(worst.times), tuple(worst.regret)
-            found.curves.append(Curve(name, *series, worst.random_loss))
-    found.notes.append(
-        f"A black-box check fails at {tolerance.misses} missed goals in {tolerance.runs} runs. "
-        f"For a learner that meets each goal in {1 - _SLIP:.0%} of its runs, the false-alarm "
-        f"rate of one such check is at most {100 * tolerance.false_alarm:.2g}%."
-    )
+        found.checks.append(_judged(name, task, runs, learner, tolerance.misses, settings))
+        if runs and (task.yardsticks or isinstance(learner, UserSubject)):
+            *_, times, regret, pace = max(runs, key=lambda run: run.regret[-1])
+            found.curves.append(Curve(name=name, times=times, regret=regret, random_loss=pace))
     return found
 
 
+def _attempt(task: Task, steps: int, seed: int, player: Subject) -> Attempt:
+    rng, referee = np.random.default_rng(seed), Referee(task.goal, steps)
+    player.play(arena := task.deal(rng), referee, rng)
+    times, regret = zip(*((one.whole.time, one.regret) for one in referee.windows), strict=True)
+    pace = 1 if arena.unplayed is None else referee.windows[-1].whole.episodes / times[-1]
+    miss, excusable = referee.miss or (None, True)
+    return Attempt(miss, excusable, times, regret, pace * arena.random_loss)
+
+
 def _attempts(
-    tolerance: BinomialThreshold, steps: int | None, task: Task, seed: int, player: Player
+    tolerance: Tolerance, steps: int | None, task: Task, seed: int, player: Subject
 ) -> list[Attempt]:
     """Runs, until the rest could no longer change the outcome."""
     runs: list[Attempt] = []
-    for own in seeds_from(seed, tolerance.runs):
-        rng = np.random.default_rng(own)
-        if not (arena := task.deal(rng)).random_loss:
-            break
-        player.play(referee := Referee(arena, task.goal, steps or task.steps), rng)
-        totals = referee.totals
-        pace = 1 if arena.unplayed is None else totals.episodes / totals.time
-        miss, excusable = referee.miss or (None, True)
-        runs.append(
-            Attempt(miss, excusable, referee.times, referee.regret, pace * arena.random_loss)
-        )
+    for own in seeds_from(seed, tolerance.runs) if task.example.random_loss else ():
+        runs.append(_attempt(task, steps or task.steps, own, player))
         misses = sum(run.miss is not None for run in runs)
-        if misses >= tolerance.misses or len(runs) - misses > tolerance.runs - tolerance.misses:
+        if misses >= tolerance.misses or len(runs) - misses >= tolerance.hits:
             break
     return runs
 
 
 def _judged(
-    name: str, task: Task, runs: Sequence[Attempt], learner: AnyLearner, settings: Settings
+    name: str,
+    task: Task,
+    runs: Sequence[Attempt],
+    learner: AnySubject,
+    enough: int,
+    settings: Settings,
 ) -> Check:
-    steps, enough = settings.steps or task.steps, tolerance_for(settings.seeds).misses
+    steps = settings.steps or task.steps
     if not runs:
         return Check(name, "vacuous", 0, "random play is optimal here, so nothing can be learned")
     misses = sorted((run for run in runs if run.miss), key=lambda run: run.excusable)
@@ -155,7 +121,7 @@ def _judged(
     return Check(name, "passed", len(runs), detail)
 
 
-def _excuse(task: Task, steps: int, learner: AnyLearner, seed: int) -> str | None:
+def _excuse(task: Task, steps: int, learner: AnySubject, seed: int) -> str | None:
     """Why a sound learner might miss too."""
     if not task.yardsticks:
         return f"a sound learner may need {task.steps:,} steps" if steps < task.steps else None
@@ -165,7 +131,37 @@ def _excuse(task: Task, steps: int, learner: AnyLearner, seed: int) -> str | Non
         yardstick, title, part, share = PATIENT_Q_LEARNING, "Q-learning", "an eighth of", 8
     for arena in task.yardsticks:
         own = Task(task.name, "", "", always(arena), task.goal)
-        runs = _attempts(_EVERY_RUN, max(1, steps // share), own, seed, yardstick)
-        if not any(run.miss for run in runs):
+        seeds = seeds_from(seed, _YARDSTICK_RUNS)
+        if not any(_attempt(own, max(1, steps // share), k, yardstick).miss for k in seeds):
             return None
     return f"{title} does not get there in {part} that time either (raise --steps, or keep more)"
+
+
+def discount_group(learner: AnySubject) -> CheckGroup:
+    """The discount checks have nothing to hold this learner to, so its discount is measured."""
+    names = tuple(f"{learner.name}/{name}" for name in known_bugs.DISCOUNT_CHECKS)
+    return CheckGroup(names, functools.partial(_measure_discount, learner, names))
+
+
+def _measure_discount(learner: AnySubject, names: Sequence[str], settings: Settings) -> Findings:
+    steps = min(settings.steps or _STEPS_TO_MEASURE, _STEPS_TO_MEASURE)
+    task = Task("discount", "", "", known_bugs.waiting_game(LOWEST_DISCOUNT), steps=steps)
+    job, title = known_bugs.discount_between, f"{learner.name}'s discount"
+    [bracket] = for_each_task(learner, [task], job, tuple[float, float], title, settings)
+    if isinstance(bracket, Breakdown):
+        return Findings().broke_down(names[0], bracket)
+    (low, high), measured = bracket, None
+    if bracket == (LOWEST_DISCOUNT, 1):
+        shown = "unclear"
+    elif low == LOWEST_DISCOUNT:
+        shown = f"at most {high:.2f}"
+    elif high - low > _NARROW:
+        shown = f"between {low:.2f} and {high:.2f}"
+    else:
+        shown = f"about {(measured := round((low + high) / 2, 2)):.2f}"
+    why = "it claims no discount (--discount, or an attribute discount or gamma)"
+    if claimed := learner.interface.discount:
+        why = f"a discount of {claimed:g} is too near 1 to be told from its square, or from none"
+    detail = f"{why}; by its choices, its discount is {shown}"
+    checks = [Check(name, "skipped", 0, detail) for name in names]
+    return Findings(checks, left_out=names, discount=measured)

@@ -16,23 +16,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from absel_verify.core.parallel import seeds_from
 from absel_verify.learners.average_reward import long_run
-from absel_verify.learners.checks.behaviour import goals
-from absel_verify.learners.checks.behaviour.tasks import Task
-from absel_verify.learners.checks.harness.interface import Interface
-from absel_verify.learners.checks.harness.referee import Looks
-from absel_verify.learners.episode_world import Arena, continuing_arena
-from absel_verify.learners.episodic_problem import EpisodicProblem, episode_values
+from absel_verify.learners.checks.harness import goals
+from absel_verify.learners.checks.harness.subjects import Subject
+from absel_verify.learners.checks.harness.tasks import Task
+from absel_verify.learners.episodes import EpisodicProblem, episode_values
+from absel_verify.learners.interface import LOWEST_DISCOUNT, Interface
 from absel_verify.learners.problem import Array, enumerated_problem
+from absel_verify.learners.world import Arena, continuing_arena
 
 # Plain Q-learning and SARSA have this bias, so it is run only on request.
 ON_REQUEST = ("no-maximisation-bias",)
+DISCOUNT_CHECKS = ("discounts-once", "discounts-at-all")
 
-_USUAL_DISCOUNT = 0.95
+USUAL_DISCOUNT = 0.95
 _LOOK_AHEAD = 64
 _LONGEST_WAIT = 12
 # Past this discount, a wait of a few steps costs too little to show.
 _HIGHEST_TESTED_DISCOUNT = 0.995
+_HALVINGS = 8
 _FIRST_LOOK = 2**14
 _TABLES, _BETS, _CASINO_STEPS = 128, 8, 2**13
 
@@ -54,7 +57,7 @@ class Probe:
     moves: Sequence[Sequence[Move]]
     episodic: bool
     limit: int | None = None
-    discount: float = _USUAL_DISCOUNT
+    discount: float = USUAL_DISCOUNT
     central: bool = True
     never_first: tuple[int, ...] = ()
 
@@ -194,7 +197,7 @@ def _casino_task() -> Task:
     )
 
 
-def _stays_out(steps: int) -> Looks:
+def _stays_out(steps: int) -> goals.Looks:
     """The bias fades with more data, so there is one look, and it comes early."""
     steps = min(steps, _CASINO_STEPS)
     return goals.chooses_well(steps, first_look=steps)
@@ -211,26 +214,49 @@ def _terminal_task() -> Task:
     )
 
 
+def can_test(discount: float | None) -> bool:
+    return discount is not None and discount <= _HIGHEST_TESTED_DISCOUNT
+
+
+def _wait_for(discount: float) -> int:
+    """The steps in which a reward loses about a third of its worth."""
+    return min(_LONGEST_WAIT, max(1, round(math.log(0.65) / math.log(discount))))
+
+
 def _discount_tasks(claimed: float | None) -> Iterator[Task]:
     """A reward now is set between the worth of a later one and what the bug would make of it."""
-    if claimed is None or claimed > _HIGHEST_TESTED_DISCOUNT:
-        discount, about = _USUAL_DISCOUNT, "from 0.9 to 0.99"
-        patient, impatient = _now_or_later(0.54, 4), _now_or_later(0.96, 8)
-    else:
-        discount, about = claimed, f"of {claimed:g}"
-        wait = min(_LONGEST_WAIT, max(1, round(math.log(0.65) / math.log(claimed))))
-        worth = claimed**wait
-        patient = _now_or_later((worth + worth**2) / 2, wait)
-        impatient = _now_or_later((worth + 1) / 2, wait)
+    if claimed is None or not can_test(claimed):
+        return
+    worth = claimed ** (wait := _wait_for(claimed))
+    probe = functools.partial(Probe, episodic=True, discount=claimed)
     yield _task(
-        Probe("discounts-once", patient, episodic=True, discount=discount),
-        f"it waited for a reward that is worth it under a discount {about}",
-        f"it applies the discount twice, or its discount is not one {about} (see --discount)",
+        probe(DISCOUNT_CHECKS[0], _now_or_later((worth + worth**2) / 2, wait)),
+        f"it waited for a reward that is worth it under a discount of {claimed:g}",
+        f"it applies the discount twice, or its discount is not {claimed:g} (see --discount)",
     )
-    if claimed is None or claimed <= _HIGHEST_TESTED_DISCOUNT:
-        yield _task(
-            Probe("discounts-at-all", impatient, episodic=True, discount=discount),
-            f"it did not wait for a reward that is not worth it under a discount {about}",
-            f"its backup leaves out the discount, or that is not one {about} (see --discount)",
-            2 * _FIRST_LOOK,
-        )
+    yield _task(
+        probe(DISCOUNT_CHECKS[1], _now_or_later((worth + 1) / 2, wait)),
+        f"it did not wait for a reward that is not worth it under a discount of {claimed:g}",
+        f"its backup leaves out the discount, or that is not {claimed:g} (see --discount)",
+        2 * _FIRST_LOOK,
+    )
+
+
+def waiting_game(discount: float) -> Probe:
+    """Waiting is the better action just for a learner whose discount is above `discount`."""
+    moves = _now_or_later(discount ** (wait := _wait_for(discount)), wait)
+    return Probe("discount", moves, episodic=True, discount=1)
+
+
+def discount_between(task: Task, seed: int, player: Subject) -> tuple[float, float]:
+    """The discount that a learner acts on, by bisection for as long as its choice is clear."""
+    low, high = LOWEST_DISCOUNT, 1.0
+    for own in seeds_from(seed, _HALVINGS):
+        middle, rng = (low + high) / 2, np.random.default_rng(own)
+        referee = goals.Referee(goals.lasts, task.steps)
+        player.play(waiting_game(middle)(rng), referee, rng)
+        waits = referee.windows[-1].best_shares[0]
+        if 1 - goals.MOSTLY < waits < goals.MOSTLY:
+            break
+        low, high = (middle, high) if waits >= goals.MOSTLY else (low, middle)
+    return low, high

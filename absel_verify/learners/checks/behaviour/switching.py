@@ -7,19 +7,22 @@ the normal approximation a sound learner fails any of them less than once in a m
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
+from absel_verify.core.progress import announce
 from absel_verify.core.results import Check
+from absel_verify.learners.checks.harness.groups import CheckGroup, Findings, Settings
 from absel_verify.learners.switching import Scheme, SwitchingLearner
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.builder import build_model
 from absel_verify.model.spec.selection import selection_of
 
-FALSE_ALARM = 1e-6
+_FALSE_ALARM = 1e-6
 _EXACT = 1e-9
 _COIN = {"values": [0, 1], "start": "bernoulli(1/2)"}
-_AVERAGES: dict[str, Any] = {"step_size": None, "switch_step_size": None}
-_LAST_TARGET: dict[str, Any] = {"decay": 0, "switch_decay": 0}
+_averaging = partial(Scheme, step_size=None, switch_step_size=None)
+_taking_the_last = partial(Scheme, decay=0, switch_decay=0)
 
 
 class Learned(NamedTuple):
@@ -37,7 +40,7 @@ class Learned(NamedTuple):
 Probe = Callable[[int], Iterator[Learned]]
 
 
-def _one_bit(reward: str, actions: int = 2, **more: Any) -> Model:
+def _one_bit(reward: str, actions: int = 2, **more: object) -> Model:
     return build_model(
         actions=list(range(actions)),
         components={"x": _COIN},
@@ -59,12 +62,12 @@ def _table_1() -> Model:
 
 
 def _trained(
-    model: Model, scheme: Scheme, seed: int, episodes: int, only: str = "", **set_up: Any
+    model: Model, scheme: Scheme, seed: int, episodes: int, only: str = "", **set_up: object
 ) -> SwitchingLearner:
     """A learner after some episodes, in which it could pick `only` that candidate, if named."""
     if only:
         set_up = {"context": "0", "offers": {0: [only]}}
-    learner = SwitchingLearner(model, scheme, selection_of(model, **set_up), seed)
+    learner = SwitchingLearner(model, scheme, selection_of(model, **set_up), seed)  # type: ignore[arg-type]
     learner.train(episodes, max_steps=50)
     return learner
 
@@ -77,13 +80,13 @@ def _second_of_table_1(learner: SwitchingLearner, tolerance: float) -> Iterator[
 
 def _unselected_values(seed: int) -> Iterator[Learned]:
     """A candidate that is never picked learns unbiased values from exploration alone."""
-    scheme = Scheme("bandit", epsilon=0.5, **_AVERAGES)
+    scheme = _averaging("bandit", epsilon=0.5)
     yield from _second_of_table_1(_trained(_table_1(), scheme, seed, 8000, only="first"), 0.6)
 
 
 def _subset_rule(seed: int) -> Iterator[Learned]:
     """Without exploration, only a candidate that sees more than the picked one learns."""
-    model, scheme = _one_bit("1 + x", actions=1), Scheme("bandit", epsilon=0, **_AVERAGES)
+    model, scheme = _one_bit("1 + x", actions=1), _averaging("bandit", epsilon=0)
     larger = _trained(model, scheme, seed, 60, only="blind").action_values("sighted", (1,))
     yield Learned("the larger candidate's value", larger[0], 2)
     smaller = _trained(model, scheme, seed, 60, only="sighted").action_values("blind", (1,))
@@ -93,7 +96,7 @@ def _subset_rule(seed: int) -> Iterator[Learned]:
 def _bandit_switch_values(seed: int) -> Iterator[Learned]:
     """Each switch is worth what its greedy policy earns, picked or not."""
     model = _one_bit("[[0, -4], [1, 2]][x][action]")
-    scheme = Scheme("bandit", epsilon=0.5, **_AVERAGES)
+    scheme = _averaging("bandit", epsilon=0.5)
     values = _trained(model, scheme, seed, 6000, only="blind").switch_values((0,))
     yield Learned("the picked switch", values["blind"], 0.5, 0.1)
     yield Learned("the other switch", values["sighted"], 1, 0.2)
@@ -101,7 +104,7 @@ def _bandit_switch_values(seed: int) -> Iterator[Learned]:
 
 def _even_acceptance(seed: int) -> Iterator[Learned]:
     """Neither tied arms nor few offers make a state count more in a switch's value."""
-    scheme = Scheme("bandit", epsilon=1, **_AVERAGES)
+    scheme = _averaging("bandit", epsilon=1)
     for what, offers in (("tied arms", "1"), ("few offers", "x == 1 or action == 0")):
         model = _one_bit("x * (action == 0)", available=offers)
         values = _trained(model, scheme, seed, 3000, candidates="sighted").switch_values((0,))
@@ -116,13 +119,13 @@ def _blind_choice(seed: int) -> Iterator[Learned]:
 
 def _just_in_time_values(seed: int) -> Iterator[Learned]:
     """Every switch, picked or not, tracks the best value of its candidate."""
-    scheme = Scheme("q-learning", epsilon=1, **_AVERAGES)
+    scheme = _averaging("q-learning", epsilon=1)
     values = _trained(_one_bit("1 + 2 * x * action"), scheme, seed, 4000).switch_values((0,))
     yield Learned("the blind switch", values["blind"], 2, 0.3)
     yield Learned("the sighted switch", values["sighted"], 2, 0.3)
 
 
-def _corridor(**more: Any) -> Model:
+def _corridor(**more: object) -> Model:
     """Four steps that cost 1, 2, 3 and 4; halving each step makes that -3.25 from the start."""
     spec = {
         "components": {
@@ -141,7 +144,7 @@ def _corridor(**more: Any) -> Model:
 def _optimal_values(seed: int) -> Iterator[Learned]:
     """Q-learning finds the optimal values while it acts at random."""
     model = _corridor(actions=[0, 1], reward="-(cell + 1) - 8 * action")
-    learner = _trained(model, Scheme("monte-carlo", epsilon=1, **_LAST_TARGET), seed, 200)
+    learner = _trained(model, _taking_the_last("monte-carlo", epsilon=1), seed, 200)
     for candidate in ("near", "far"):
         for action, found in learner.action_values(candidate, (0, 0, 0)).items():
             yield Learned(f"action {action} of {candidate}", found, -3.25 - 8 * action)
@@ -152,7 +155,7 @@ def _border_values(seed: int) -> Iterator[Learned]:
     borders = {"switch": ["cell"], "context": "cell // 2", "offers": {0: ["near"], 1: ["far"]}}
     for update in ("n-step", "q-learning"):
         for always in (False, True):
-            scheme, how = Scheme(update, epsilon=0, **_LAST_TARGET), f"{update}, always={always}"
+            scheme, how = _taking_the_last(update, epsilon=0), f"{update}, always={always}"
             learner = _trained(_corridor(), scheme, seed, 12, "", always=always, **borders)
             start, inside = learner.switch_values((0, 0, 0)), learner.switch_values((1, 0, 0))
             yield Learned(f"the first switch ({how})", start["near"], -3.25)
@@ -176,7 +179,7 @@ def _monte_carlo_values(seed: int) -> Iterator[Learned]:
 def _cut_episodes(seed: int) -> Iterator[Learned]:
     """A time limit is no end: the value goes on past it."""
     model = _corridor(reward=1, terminal=False, abstractions={"blind": []})
-    learner = SwitchingLearner(model, Scheme("q-learning", **_LAST_TARGET), seed=seed)
+    learner = SwitchingLearner(model, _taking_the_last("q-learning"), seed=seed)
     learner.train(60, max_steps=1)
     yield Learned("a reward of 1 for ever", learner.action_values("blind", {})["act"], 2)
 
@@ -195,7 +198,7 @@ def _picks_the_best(seed: int) -> Iterator[Learned]:
     model = _one_bit("action == x")
     for update in ("bandit", "monte-carlo", "q-learning"):
         exploring = 0.2 if update == "monte-carlo" else 0
-        scheme = Scheme(update, epsilon=0.2, switch_epsilon=exploring, warm_up=100, **_AVERAGES)
+        scheme = _averaging(update, epsilon=0.2, switch_epsilon=exploring, warm_up=100)
         late = _trained(model, scheme, seed, 3000).train(1000).returns.mean()
         yield Learned(f"the late reward of {update}", late, 0.9 - 0.2 * exploring, 0.07)
 
@@ -214,6 +217,14 @@ PROBES: dict[str, Probe] = {
     "switching-step-sizes": _step_sizes,
     "switching-picks-the-best": _picks_the_best,
 }
+
+
+def switching_groups() -> list[CheckGroup]:
+    def find(name: str, settings: Settings) -> Findings:
+        announce(name)
+        return Findings([switching_check(name, settings.seed)], false_alarm=_FALSE_ALARM)
+
+    return [CheckGroup((name,), partial(find, name)) for name in PROBES]
 
 
 def switching_check(name: str, seed: int = 0) -> Check:

@@ -1,70 +1,24 @@
-"""A task is a problem with a goal. These are the ones about exploring, which every learner gets."""
+"""The tasks about exploring, which every learner gets, and those about selecting a candidate."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from absel_verify.learners.average_reward import long_run
-from absel_verify.learners.checks.behaviour import goals
-from absel_verify.learners.checks.harness import problems
-from absel_verify.learners.checks.harness.referee import Goal
-from absel_verify.learners.episode_world import Arena, continuing_arena
-from absel_verify.learners.problem import Problem
+from absel_verify.learners.checks.harness import goals, problems
+from absel_verify.learners.checks.harness.tasks import Shuffled, Task
+from absel_verify.learners.problem import Array, Problem
+from absel_verify.learners.world import Arena
 
-STEPS = 2**17
-
-Deal = Callable[[np.random.Generator], Arena]
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """`deal` gives the arena of one run. `cause` is what a failure most likely means.
-
-    A run of fewer than `telling_steps` shows little. A user's own task has `yardsticks`: unless a
-    built-in learner reaches the goal on one of those arenas, a miss may be the problem's fault.
-    """
-
-    name: str
-    claim: str
-    cause: str
-    deal: Deal
-    goal: Goal = goals.learns
-    steps: int = STEPS
-    telling_steps: int = goals.FIRST_LOOK
-    yardsticks: Sequence[Arena] = ()
-
-    @functools.cached_property
-    def example(self) -> Arena:
-        return self.deal(np.random.default_rng(0))
-
-    @property
-    def fingerprint(self) -> str:
-        """What a baseline knows the problem by."""
-        if isinstance(self.deal, Shuffled):
-            return self.deal.problem.fingerprint
-        arena = self.example
-        if arena.unplayed is None:
-            return arena.problem.fingerprint
-        return f"{arena.problem.fingerprint}-{arena.limit}-{arena.random_loss:.6g}"
-
-
-def always(arena: Arena) -> Deal:
-    return lambda rng: arena
-
-
-@dataclass(frozen=True, eq=False)
-class Shuffled:
-    """Deals a continuing problem with its actions in a new order."""
-
-    problem: Problem
-    alike: bool = False
-
-    def __call__(self, rng: np.random.Generator) -> Arena:
-        return continuing_arena(long_run(problems.shuffled(self.problem, rng, alike=self.alike)))
+# No state comes twice within so many steps, so on the full state nothing beats random play.
+_CLOCK = 2**16
+_STEPS = 2**18
+_FIRST_LOOK = 2**14
+# Of what random play loses. It leaves room for a constant ε of 0.1 on actions and on candidates.
+_GOAL = 0.4
 
 
 def standard_tasks() -> list[Task]:
@@ -118,5 +72,61 @@ def standard_tasks() -> list[Task]:
             "it gave up a reward now for more later",
             "its backup leaves out the next state's value",
             Shuffled(problems.detour()),
+        ),
+    ]
+
+
+def _among(
+    problem: Problem, candidates: Sequence[Sequence[int]], rng: np.random.Generator
+) -> Arena:
+    arena = Shuffled(problem, alike=True)(rng)
+    return replace(arena, candidates=_in_any_order([np.array(row) for row in candidates], rng))
+
+
+def _beside_a_clock(rng: np.random.Generator) -> Arena:
+    """Two states that matter, each shown with a count of steps. Two decoys read only that count."""
+    arena = Shuffled(problems.alternate_clearly(), alike=True)(rng)
+    decoys = [np.tile(rng.integers(size, size=_CLOCK), 2) for size in (2, 3)]
+    labels = _in_any_order([np.arange(2).repeat(_CLOCK), *decoys], rng)
+    return replace(arena, clock=_CLOCK, candidates=labels)
+
+
+def _in_any_order(labels: Sequence[Array], rng: np.random.Generator) -> list[Array]:
+    """So that no habit is lucky."""
+    return [labels[k] for k in rng.permutation(len(labels))]
+
+
+def selection_tasks() -> list[Task]:
+    chooses_well = functools.partial(goals.chooses_well, first_look=_FIRST_LOOK)
+    whole, blind = [0, 1, 2, 3], [0, 0, 0, 0]
+    return [
+        Task(
+            "drops-a-boastful-candidate",
+            "it did not settle on a non-Markov candidate that predicts more than it earns",
+            "it selects by a candidate's own estimates, or its position, and not by what it earns",
+            functools.partial(_among, problems.pump(), [whole, blind, blind, blind]),
+            functools.partial(chooses_well, goal=_GOAL),
+            steps=_STEPS,
+            telling_steps=_FIRST_LOOK,
+        ),
+        Task(
+            "drops-a-modest-candidate",
+            "it did not settle on a non-Markov candidate that earns a little less",
+            "it commits to a candidate too early, or prefers the smallest",
+            functools.partial(
+                _among, problems.carousel(), [whole, [0, 1, 2, 1], [0, 1, 0, 1], blind]
+            ),
+            chooses_well,
+            steps=_STEPS,
+            telling_steps=_FIRST_LOOK,
+        ),
+        Task(
+            "beats-the-full-state",
+            "it halved random play's loss before any state had come twice, which no tabular "
+            "learner can do on the full state",
+            "it learns on the full state, prefers the largest candidate, or never settles on one",
+            _beside_a_clock,
+            lambda steps: goals.learns(min(steps, _CLOCK), goal=0.5),
+            steps=_CLOCK,
         ),
     ]

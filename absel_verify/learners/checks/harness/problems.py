@@ -76,8 +76,8 @@ def side_and_chime() -> list[StateModel]:
 
 def long_climb(modest: float = 0.55) -> Problem:
     """Staying low pays `modest`. The climb takes 50 steps, and the top gives a gain of 2/3."""
-    moves = [[[1, 0], [0.98, 0.02]], [[0.01, 0.99], [1, 0]]]
-    return Problem.from_arrays(moves, [[modest, 0], [1, 0]], name="long-climb")
+    moves: list[list[list[float]]] = [[[1, 0], [0.98, 0.02]], [[0.01, 0.99], [1, 0]]]
+    return Problem.from_arrays(moves, [[modest, 0.0], [1.0, 0.0]], name="long-climb")
 
 
 def river_swim(length: int = 6, bank: float = 0.005) -> Problem:
@@ -106,7 +106,7 @@ def detour() -> Problem:
     """Staying pays 0.3 at once. Going round pays nothing once, and then up to 1 twice."""
     moves = np.zeros((3, 2, 3))
     moves[0, 0, 0] = moves[0, 1, 1] = moves[1, :, 2] = moves[2, :, 0] = 1
-    return Problem.from_arrays(moves, [[0.3, 0], [1, 0], [1, 0]], name="detour")
+    return Problem.from_arrays(moves, [[0.3, 0.0], [1.0, 0.0], [1.0, 0.0]], name="detour")
 
 
 def corridor() -> Problem:

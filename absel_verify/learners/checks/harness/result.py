@@ -1,21 +1,19 @@
-"""What `regress` reports, and the groups of checks that it is made from."""
+"""What `regress` reports."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import ClassVar
 
-from scipy import special
-
+from absel_verify.core.budget import StoppedBy
 from absel_verify.core.errors import near_name
-from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
-from absel_verify.core.results import Check, UntypedResult
+from absel_verify.core.results import Check, Outcome, Record, Result
 from absel_verify.model.factored_mdp import CriterionKind, ModelSummary
 
+# The seconds that 1,000 steps of a user's learner may take.
+DEFAULT_TIMEOUT = 30.0
 
-@dataclass(frozen=True)
-class Elimination:
+
+class Elimination(Record, frozen=True, kw_only=True):
     """A model broke its promise. Unless it is `eliminated`, it rests and its guess doubles."""
 
     time: int
@@ -24,8 +22,7 @@ class Elimination:
     eliminated: bool
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Record, frozen=True, kw_only=True):
     """The run with the most regret, in the rewards that the learner is given.
 
     `regret` sums Bellman gaps, and `realised` is T ρ* less the rewards. `episode_bound` is summed
@@ -43,8 +40,7 @@ class Curve:
     episode_bound: tuple[float, ...] | None = None
 
 
-@dataclass(frozen=True)
-class CandidateFacts:
+class CandidateFacts(Record, frozen=True, kw_only=True):
     """`markov` says that the candidate is a bisimulation. Only then has it a `diameter`."""
 
     name: str
@@ -53,8 +49,7 @@ class CandidateFacts:
     diameter: float | None
 
 
-@dataclass(frozen=True)
-class EpisodeFacts:
+class EpisodeFacts(Record, frozen=True, kw_only=True):
     """A user's model under its own criterion, in episodes of at most `limit` steps."""
 
     criterion: CriterionKind
@@ -63,14 +58,13 @@ class EpisodeFacts:
     limit: int
 
 
-@dataclass(frozen=True)
-class ProblemFacts:
+class ProblemFacts(Record, frozen=True, kw_only=True):
     """A user's model as a continuing problem, in its own reward units."""
 
     states: int
     gain: float
     span: float
-    diameter: float
+    diameter: float | None
     random_loss: float
     reward_range: tuple[float, float]
     candidates: tuple[CandidateFacts, ...]
@@ -78,12 +72,12 @@ class ProblemFacts:
     episodes: EpisodeFacts | None = None
 
 
-@dataclass(frozen=True)
-class RegressResult(UntypedResult):
+class RegressResult(Result, frozen=True, kw_only=True):
     """`result["name"]` gives the check of that name.
 
-    `skipped` names the checks that were left out on request. `false_alarm_rate` bounds the chance
-    that a sound learner fails any check, under the assumptions in the `notes`.
+    `skipped` names the checks that were left out. `false_alarm_rate` bounds the chance that a sound
+    learner fails any check, under the assumptions in the `notes`. `measured_discount` is what the
+    choices of a learner that claims no discount show it to be.
     """
 
     kind: ClassVar[str] = "regress"
@@ -95,9 +89,19 @@ class RegressResult(UntypedResult):
     checks: tuple[Check, ...]
     unmet_premises: tuple[str, ...]
     notes: tuple[str, ...]
-    curves: tuple[Curve, ...] = field(repr=False)
+    curves: tuple[Curve, ...]
     skipped: tuple[str, ...] = ()
     false_alarm_rate: float | None = None
+    measured_discount: float | None = None
+    stopped_by: StoppedBy | None = None
+
+    @property
+    def outcome(self) -> Outcome:
+        statuses = {check.status for check in self.checks}
+        if "failed" in statuses:
+            return Outcome.FAILED
+        is_open = "vacuous" in statuses or "passed" not in statuses or self.unmet_premises
+        return Outcome.UNDECIDED if is_open else Outcome.PASSED
 
     @property
     def failed(self) -> tuple[Check, ...]:
@@ -111,51 +115,3 @@ class RegressResult(UntypedResult):
 
     def __bool__(self) -> bool:
         raise TypeError("a result is not true or false: test result.failed")
-
-
-@dataclass(frozen=True)
-class Settings:
-    """None stands for each check's own default."""
-
-    seed: int = 0
-    seeds: int | None = None
-    steps: int | None = None
-    runs: RunOptions = IN_THIS_PROCESS
-    skip: frozenset[str] = frozenset()  # whole names
-
-
-@dataclass
-class Findings:
-    checks: list[Check] = field(default_factory=list)
-    curves: list[Curve] = field(default_factory=list)
-    unmet_premises: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    false_alarm: float = 0.0  # at most, for all of the checks
-
-
-@dataclass(frozen=True)
-class CheckGroup:
-    """Checks that share their runs. `names` are known before `find` is called."""
-
-    names: tuple[str, ...]
-    find: Callable[[Settings], Findings]
-
-
-@dataclass(frozen=True)
-class BinomialThreshold:
-    """A sound learner may miss in a run with probability `slip`; so many misses are no accident."""
-
-    runs: int
-    slip: float
-    level: float
-
-    @property
-    def misses(self) -> int:
-        return next((k for k in range(1, self.runs) if self._tail(k) <= self.level), self.runs)
-
-    @property
-    def false_alarm(self) -> float:
-        return self._tail(self.misses)
-
-    def _tail(self, misses: int) -> float:
-        return float(special.bdtrc(misses - 1, self.runs, self.slip))

@@ -1,32 +1,29 @@
-"""One optimistic learner on one problem: its bound, its horizon, and a watched run."""
+"""One optimistic learner on one problem: its bounds, its horizon, and a watched run."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from enum import StrEnum
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from absel_verify.learners.checks.harness.assumptions import ProblemAnalysis, in_unit_rewards
 from absel_verify.learners.checks.harness.result import Elimination
 from absel_verify.learners.checks.regret import bounds
-from absel_verify.learners.checks.regret.episode_invariants import (
-    EpisodeMonitor,
-    RunawayError,
-    Tried,
-)
-from absel_verify.learners.model_elimination import PATIENCE
-from absel_verify.learners.optimistic import DELTA, UcbMs, Ucrl2
+from absel_verify.learners.checks.regret.invariants import EpisodeMonitor, RunawayError, Tried
+from absel_verify.learners.checks.regret.premises import Truth
+from absel_verify.learners.optimistic import DELTA, PATIENCE, Optimistic
 from absel_verify.learners.running import Match, checkpoints
 from absel_verify.learners.state_models import StateModel
 
 _USUAL_STEPS = 10**7
 _MOST_STEPS = 5 * 10**8
 _MANY_PAIRS = 400
+
+Kind = Callable[..., Optimistic]  # `Ucrl2` or `UcbMs`, or a variant
 
 
 class UcbMsOptions(TypedDict, total=False):
@@ -35,21 +32,40 @@ class UcbMsOptions(TypedDict, total=False):
     doubling: str
 
 
+class Bound(StrEnum):
+    WORST_CASE = "regret-bound"
+    BY_EPISODE = "episode-bound"
+    BY_GAP = "gap-bound"
+    UNKNOWN_SIZE = "unknown-size-bound"
+
+
 class TrialRun(NamedTuple):
     """It travels as a JSON list. The three series after `times` are by time."""
 
-    times: Sequence[int]
-    regret: Sequence[float]  # summed Bellman gaps
-    realised: Sequence[float]  # T ρ* less the rewards
-    episode_bound: Sequence[float]
+    times: tuple[int, ...]
+    regret: tuple[float, ...]  # summed Bellman gaps
+    realised: tuple[float, ...]  # T ρ* less the rewards
+    episode_bound: tuple[float, ...]
     tried: Tried
     largest_guess: float
-    played: Sequence[int]
-    shortfalls: Sequence[tuple[int, str, float, bool]]
+    played: list[int]
+    shortfalls: list[tuple[int, str, float, bool]]
 
     @property
-    def eliminations(self) -> list[Elimination]:
-        return [Elimination(*row) for row in self.shortfalls]
+    def eliminations(self) -> tuple[Elimination, ...]:
+        return tuple(
+            Elimination(time=time, model=model, diameter=diameter, eliminated=eliminated)
+            for time, model, diameter, eliminated in self.shortfalls
+        )
+
+
+class Expectation(NamedTuple):
+    """What each run of a trial should show by `steps`. `fault` says what a run shows instead."""
+
+    name: str
+    claim: str
+    fault: Callable[[TrialRun], str | None]
+    steps: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,19 +73,28 @@ class Trial:
     """With `models` the learner is a `UcbMs` with these `options`, and else a `Ucrl2`."""
 
     label: str
-    truth: ProblemAnalysis
+    truth: Truth
     models: Sequence[StateModel] | None = None
     options: UcbMsOptions = field(default_factory=UcbMsOptions)
+    expectation: Expectation | None = None
+    only: tuple[Bound, ...] | None = None  # the bounds to check, if not all that apply
+    least_steps: int = 0
 
     @property
     def unmet(self) -> str | None:
         return self.truth.unmet(self.options.get("diameter"))
 
     @property
-    def random_loss(self) -> float:
-        return in_unit_rewards(self.truth.best)[1]
+    def bounds(self) -> tuple[Bound, ...]:
+        applies = {
+            Bound.WORST_CASE: True,
+            Bound.BY_EPISODE: self.models is None or "diameter" in self.options,
+            Bound.BY_GAP: self.models is None and self.truth.problem.n_states == 1,
+            Bound.UNKNOWN_SIZE: self.options.get("guess") == "diameter-times-size",
+        }
+        return tuple(bound for bound in Bound if applies[bound]) if self.only is None else self.only
 
-    def bound(self, steps: float, largest_guess: float = 0.0) -> float:
+    def worst_case(self, steps: float, largest_guess: float = 0.0) -> float:
         lifted, actions = self.truth.lifted, self.truth.problem.n_actions
         largest, diameter = max(lifted.sizes), self.options.get("diameter")
         if self.models is None:
@@ -90,54 +115,60 @@ class Trial:
             steps, largest, lifted.effective_size, actions, diameter, DELTA, endings
         )
 
-    @property
-    def vacuous_until(self) -> float:
-        return math.inf if self.unmet else bounds.vacuous_until(self.bound, self.random_loss)
+    def limits(self, bound: Bound, run: TrialRun) -> tuple[float, ...]:
+        """At each time of the run."""
+        truth = self.truth
+        if bound is Bound.BY_EPISODE:
+            return run.episode_bound
+        if bound is Bound.WORST_CASE:
+            return tuple(self.worst_case(time, run.largest_guess) for time in run.times)
+        if bound is Bound.BY_GAP:
+            gaps = truth.arena.gaps[0, 0].tolist()
+            return tuple(bounds.bandit_bound(time, gaps, DELTA) for time in run.times)
+        models = zip(truth.diameters, truth.lifted.sizes, strict=True)
+        product = min(max(1, diameter) * size for diameter, size in models if diameter is not None)
+        sizes = truth.lifted.effective_size, len(truth.diameters), truth.problem.n_actions
+        return tuple(bounds.unknown_size_bound(time, product, *sizes, DELTA) for time in run.times)
+
+    def vacuous_until(self, largest_guess: float = 0.0) -> float:
+        random_loss = 0 if self.unmet else self.truth.arena.random_loss
+        return bounds.vacuous_until(lambda time: self.worst_case(time, largest_guess), random_loss)
 
     @property
     def horizon(self) -> int:
         """Past where the bound starts to say something, if that can be reached in seconds."""
-        if (steps := 1.2 * self.vacuous_until) <= _MOST_STEPS:
-            return max(_USUAL_STEPS, int(float(f"{steps:.2g}")))
-        pairs = sum(self.truth.lifted.sizes) * self.truth.problem.n_actions
-        return _USUAL_STEPS // (100 if pairs > _MANY_PAIRS else 1)
+        if (steps := 1.2 * self.vacuous_until()) <= _MOST_STEPS:
+            steps = max(_USUAL_STEPS, float(f"{steps:.2g}"))
+        else:
+            pairs = sum(self.truth.lifted.sizes) * self.truth.problem.n_actions
+            steps = _USUAL_STEPS // (100 if pairs > _MANY_PAIRS else 1)
+        return max(int(steps), self.least_steps, self.expectation.steps if self.expectation else 0)
 
-    def match(self, kind: type[Any], seed: int, *, compiled: bool = True) -> Match:
+    def learner(self, kind: Kind) -> Optimistic:
         problem = self.truth.problem
         if self.models is None:
-            learner = kind(problem.n_observations, problem.n_actions)
-        else:
-            learner = kind(self.models, problem, **self.options)
-        return Match(learner, self.truth.best, np.random.default_rng(seed), compiled=compiled)
+            return kind(problem.n_observations, problem.n_actions)
+        return kind(self.models, problem, **self.options)
 
-    def run(self, kind: type[Ucrl2 | UcbMs], steps: int, seed: int) -> TrialRun:
-        match = self.match(kind, seed)
-        learner, world = match.learner, match.world
-        sizes = learner.sizes if self.models else [learner.n_states]
-        match.watch = monitor = EpisodeMonitor(
-            world, learner, self.truth, learner._label_tables(world), sizes
-        )
-        times, gain = checkpoints(steps), in_unit_rewards(self.truth.best)[0]
-        regret, realised, episode_bound = [], [], []
+    def run(self, kind: Kind, steps: int, seed: int) -> TrialRun:
+        match = Match(learner := self.learner(kind), self.truth.arena, np.random.default_rng(seed))
+        world, episodes, rows = match.world, learner.episodes, []
+        labels = learner._label_tables(world)
+        match.watch = monitor = EpisodeMonitor(world, learner, self.truth, labels, learner.sizes)
         with contextlib.suppress(RunawayError):
-            for time in times:
+            for time in checkpoints(steps):
                 match.play_until(time)
-                regret.append(match.regret)
-                realised.append(time * gain - match.reward)
-                episode_bound.append(monitor.episode_bound(DELTA / 2))
-        starts = [episode.start for episode in learner.episodes]
-        spans = zip(learner.episodes, itertools.pairwise([*starts, world.time]), strict=True)
+                realised = time * self.truth.gain - world.reward
+                rows.append((time, world.regret, realised, monitor.episode_bound(DELTA / 2)))
+        ends = [*(episode.start for episode in episodes[1:]), world.time]
         return TrialRun(
-            times=times[: len(regret)],
-            regret=regret,
-            realised=realised,
-            episode_bound=episode_bound,
-            tried=monitor.finish(),
-            largest_guess=max(episode.diameter or 0 for episode in learner.episodes),
-            played=sorted({episode.model for episode in learner.episodes}),
+            *zip(*rows, strict=True),  # type: ignore[arg-type]
+            tried=monitor.finish(),  # type: ignore[misc]
+            largest_guess=max(episode.diameter or 0 for episode in episodes),
+            played=sorted({episode.model for episode in episodes}),
             shortfalls=[
-                (end, self.truth.lifted.names[episode.model], episode.diameter, episode.eliminated)
-                for episode, (_, end) in spans
-                if episode.broken
+                (end, self.truth.lifted.names[one.model], one.diameter or 0, one.eliminated)
+                for one, end in zip(episodes, ends, strict=True)
+                if one.broken
             ],
         )

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from absel_verify.core.errors import InputError
 from absel_verify.learners import kernels
-from absel_verify.learners.environment import Watch, World
-from absel_verify.learners.problem import Array, check_size
+from absel_verify.learners.average_reward import long_run
+from absel_verify.learners.problem import UNIT, Array, Problem, check_size
 from absel_verify.learners.tabular import Tabular
+from absel_verify.learners.world import Watch, World
 
 NEVER = 2**62
 # Compiled code cannot be interrupted, so it returns this often.
-STRETCH = 2**24
+_STRETCH = 2**24
 
 
 class Counts:
@@ -67,7 +70,7 @@ def untested(policy: Array, room: Array, deadline: int = NEVER) -> Plan:
     return Plan(0, policy, room, np.full(len(policy), np.inf), deadline)
 
 
-class Episodic(Tabular):
+class Planner(Tabular):
     """Subclasses give `_counts` and `_new_plan`. With several models, they also read states."""
 
     _counts: Sequence[Counts] = ()
@@ -89,6 +92,12 @@ class Episodic(Tabular):
 
     def _label_tables(self, world: World) -> Sequence[Array]:
         return (world.problem.observation,)
+
+    def _can_compile(self) -> bool:
+        """The compiled loop would pass over an `act` or `observe` that a subclass has changed."""
+        return all(
+            getattr(method, "__module__", None) == __name__ for method in (self.act, self.observe)
+        )
 
     def act(self, state: int) -> int:
         labels = self._labels_of(state)
@@ -124,19 +133,19 @@ class Episodic(Tabular):
         return plan
 
     def _advance(self, world: World, steps: int, watch: Watch | None) -> None:
+        """Take `steps` in compiled code, exactly as `act` and `observe` would."""
         tables, end = self._label_tables(world), world.time + steps
         first_pair = np.arange(world.problem.n_states) * self.n_actions
         while world.time < end:
-            earlier = self._plan
             plan = self._plan_for([table[world.state] for table in tables])
-            if watch and plan is not earlier:
+            if watch:
                 watch()
             labels, before = tables[plan.model], world.tally.copy()
             world.state, done, broken = kernels.play_plan(
                 world.table,
                 world.rng,
                 world.state,
-                min(end - world.time, plan.deadline - self._time, STRETCH),
+                min(end - world.time, plan.deadline - self._time, _STRETCH),
                 labels,
                 first_pair + plan.policy[labels],
                 plan.room,
@@ -150,3 +159,61 @@ class Episodic(Tabular):
                 counts.add_tally(world, table, world.tally - before)
             if broken:
                 self._promise_broke()
+
+
+class PosteriorSampling(Planner):
+    """Draw an MDP from Beta and Dirichlet posteriors, and play its best policy for an episode.
+
+    An episode ends when a count doubles, or once it is a step longer than the one before.
+    """
+
+    def __init__(
+        self,
+        n_states: int,
+        n_actions: int,
+        rng: np.random.Generator | int,
+        *,
+        reward_range: tuple[float, float] = UNIT,
+    ) -> None:
+        super().__init__(n_states, n_actions, reward_range)
+        self._counts = [Counts("the problem", n_states, n_actions)]
+        self._rng, self._began = np.random.default_rng(rng), 0
+
+    def _new_plan(self) -> Plan:
+        [counts] = self._counts
+        missed = np.maximum(0, counts.visits - counts.rewards)
+        rewards = self._rng.beta(1 + counts.rewards, 1 + missed)
+        weights = self._rng.standard_gamma(1 + counts.moves)
+        _, _, policy = kernels.extended_value_iteration(
+            rewards,
+            weights,
+            weights.sum(2),
+            np.zeros_like(rewards),
+            0.1 / math.sqrt(self._time + 1),
+        )
+        length, self._began = self._time - self._began + 1, self._time
+        return untested(policy, counts.room(policy), self._time + length)
+
+
+class OptimalPlay(Planner):
+    """The policy with the best average reward, for a problem whose state is seen whole."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.n_observations, problem.n_actions)
+        self._policy = by_observation(problem, long_run(problem).policy)
+
+    def observe(self, state: int, action: int, reward: float, next_state: int) -> None:
+        """There is nothing to learn."""
+
+    def _new_plan(self) -> Plan:
+        return untested(self._policy, np.full(self.n_states, NEVER))
+
+
+def by_observation(problem: Problem, policy: Array) -> Array:
+    """An optimal `policy`, whose last axis is by state, for a learner that sees the observation."""
+    if problem.n_observations < problem.n_states:
+        raise InputError(
+            f"the optimal policy needs the whole state, and {problem.name} hides some",
+            "Leave out the abstraction.",
+        )
+    return policy[..., np.argsort(problem.observation)]

@@ -5,30 +5,31 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from absel_verify.core.results import Check
-from absel_verify.learners.checks.harness.assumptions import ProblemAnalysis, in_unit_rewards
-from absel_verify.learners.checks.harness.result import BinomialThreshold
-from absel_verify.learners.checks.regret import reference_ucrl2 as reference
+from absel_verify.learners.checks.harness.groups import Tolerance
+from absel_verify.learners.checks.regret import reference
 from absel_verify.learners.checks.regret.bounds import martingale_bound, most_episodes
-from absel_verify.learners.environment import World
+from absel_verify.learners.checks.regret.premises import Truth
 from absel_verify.learners.problem import Array
+from absel_verify.learners.world import World
 
 _MAX_REFERENCE_CELLS = 2_000
 _SLACK = 1e-6
 # A learner that replans this many times too often could take days to finish.
-_RUNAWAY = 10
+RUNAWAY = 10
 
 # By invariant: how often it was tried in a run, and its first fault.
-Tried = Mapping[str, tuple[int, str | None]]
+Tried = dict[str, tuple[int, str | None]]
+
+# Where the confidence sets fail with probability δ, so may all that is checked.
+RUNS = 6
 
 
-@dataclass(frozen=True)
-class Invariant:
+class Invariant(NamedTuple):
     claim: str
     needs: str
     certain: bool  # or else it holds only with probability 1 − δ
@@ -65,8 +66,9 @@ class RunawayError(Exception):
     """The learner replans so often that the run is given up."""
 
 
-def field_of(episode: Any, name: str) -> Any:
-    return episode.get(name) if isinstance(episode, Mapping) else getattr(episode, name, None)
+def field_of(record: object, name: str) -> Any:
+    """A user's record may be a dict or an object, and may lack the field or hold anything in it."""
+    return record.get(name) if isinstance(record, Mapping) else getattr(record, name, None)
 
 
 class _View:
@@ -98,46 +100,47 @@ class _View:
 
 
 class EpisodeMonitor:
-    """Call it as each episode begins, and `finish` at the end of the run."""
+    """Call it between planning and stepping, and `finish` at the end of the run."""
 
     def __init__(
         self,
         world: World,
-        learner: Any,
-        truth: ProblemAnalysis,
+        learner: object,
+        truth: Truth,
         labels: Sequence[Array],
         sizes: Sequence[int],
     ) -> None:
         self.world, self.learner, self.truth = world, learner, truth
         self._views = [_View(world, *model) for model in zip(labels, sizes, strict=True)]
-        self._gain, _ = in_unit_rewards(truth.best)
         # A model may list states that never occur, and these cannot end an episode.
         self._size = truth.lifted.effective_size
         self._cases: Counter[str] = Counter()
         self._faults: dict[str, str] = {}
-        self._open: tuple[Any, int, Array] | None = None
-        self._broken = self._next_reference = 0
+        self._open: tuple[object, int, Array] | None = None
+        self._count = self._broken = self._next_reference = 0
         self._summed = np.zeros(2)
         self._safe = {m for m, d in enumerate(truth.diameters) if d is not None and d < math.inf}
 
     def __call__(self) -> None:
+        if len(episodes := field_of(self.learner, "episodes")) == self._count:
+            return
         self._close()
-        episode, time = self.learner.episodes[-1], self.world.time
+        episode, count, time, gain = episodes[-1], len(episodes), self.world.time, self.truth.gain
+        self._count = count
         self._open = episode, time, self.world.tally.copy()
         model, promise = field_of(episode, "model") or 0, float(field_of(episode, "promise"))
         precision = 1 / math.sqrt(time + 1) + _SLACK
         if self._safe:
-            fault = f"the optimistic gain {promise:.4g} is below the true gain {self._gain:.4g}"
-            self._note("optimism", promise >= self._gain - precision, fault)
+            fault = f"the optimistic gain {promise:.4g} is below the true gain {gain:.4g}"
+            self._note("optimism", promise >= gain - precision, fault)
         if self.truth.diameters[model] is not None:
             self._check_confidence(episode, self._views[model])
         if time >= self._next_reference:
             self._check_promise(episode, self._views[model], promise, precision)
         # Each broken promise ends one episode, and the model's return may end another.
         most = most_episodes(time + 1, self._size, self.world.problem.n_actions) + 2 * self._broken
-        count = len(self.learner.episodes)
         self._note("episode-count", count <= most, f"{count:,} episodes, over {most:,.0f}")
-        if count > _RUNAWAY * most:
+        if count > RUNAWAY * most:
             raise RunawayError
 
     def episode_bound(self, delta: float) -> float:
@@ -175,7 +178,7 @@ class EpisodeMonitor:
             where = f"on {self.world.problem.name} at step {self.world.time:,}"
             self._faults.setdefault(rule, f"{where}, {fault}")
 
-    def _check_confidence(self, episode: Any, view: _View) -> None:
+    def _check_confidence(self, episode: object, view: _View) -> None:
         radii = [field_of(episode, name) for name in ("reward_radius", "transition_radius")]
         if radii[0] is None or radii[1] is None:
             return
@@ -192,7 +195,9 @@ class EpisodeMonitor:
                 )
         self._note("confidence-set", not fault, fault)
 
-    def _check_promise(self, episode: Any, view: _View, promise: float, precision: float) -> None:
+    def _check_promise(
+        self, episode: object, view: _View, promise: float, precision: float
+    ) -> None:
         delta, tally, time = field_of(episode, "delta"), self.world.tally, self.world.time
         if delta is None or math.prod(view.shape) * view.shape[0] > _MAX_REFERENCE_CELLS:
             return
@@ -240,21 +245,22 @@ class EpisodeMonitor:
             )
 
 
+def has_fault(tried: Tried) -> bool:
+    return any(fault for _, fault in tried.values())
+
+
 def episode_check(
-    learner: str,
-    rule: str,
-    runs: Sequence[Sequence[Tried]],
-    tolerance: BinomialThreshold,
+    learner: str, rule: str, runs: Sequence[Sequence[Tried]], tolerance: Tolerance
 ) -> Check:
     """One rule over `runs`: by problem and seed, what `EpisodeMonitor.finish` gave."""
-    name, (claim, needs, certain) = f"{learner}/{rule}", vars(RULES[rule]).values()
+    name, (claim, needs, certain) = f"{learner}/{rule}", RULES[rule]
     found = [[run[rule] for run in seeds if rule in run] for seeds in runs]
     cases = sum(count for seeds in found for count, _ in seeds)
     if not cases:
         return Check(name, "skipped", 0, f"it needs {needs}")
     faults = max(([fault for _, fault in seeds if fault] for seeds in found), key=len)
     if len(faults) >= (1 if certain else tolerance.misses):
-        detail = f"{faults[0]} ({len(faults)} of {tolerance.runs} runs)"
+        detail = f"{faults[0]} ({len(faults)} of {max(map(len, runs))} runs)"
         return Check(name, "failed", cases, detail)
     detail = f"in {cases:,} episodes {claim}"
     if faults:

@@ -1,13 +1,20 @@
-"""What a run has to show. A goal is met as soon as it can be, so a quick learner is soon done."""
+"""What a run has to show. A goal is met as soon as it can be, so a quick learner is soon done.
+
+A goal is a generator: it yields the time of its next look, is sent the steps since the last, and
+returns why the run missed, or None. So it serves a loop of ours and a trainer's own alike.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from absel_verify.learners.checks.harness.referee import Looks, Miss, RunWindow
+from absel_verify.learners.problem import Array
+from absel_verify.learners.world import Arena, Totals, World
 
 FIRST_LOOK = 4_096
 GOAL = 0.25  # of what random play loses
@@ -15,9 +22,69 @@ _WORSE_THAN_RANDOM = 1.2
 _SETTLED = 0.002  # of what random play loses
 _FADING = 0.75  # of its own earlier loss
 # Leaves room for an ε of 0.3 among four actions, and none for a coin.
-_MOSTLY = 2 / 3
+MOSTLY = 2 / 3
+_FEWEST_EPISODES = 8
 
+
+class Miss(NamedTuple):
+    """Unless it is `excusable`, no sound learner would have done it, however slow."""
+
+    cause: str
+    excusable: bool = True
+
+
+@dataclass(frozen=True)
+class RunWindow:
+    """The `latest` steps of a run, and the `whole` of it."""
+
+    arena: Arena
+    latest: Totals
+    whole: Totals
+
+    @property
+    def loss(self) -> float:
+        """As a share of what random play loses; NaN if there is too little to go by."""
+        return self.share(float(self.latest.losses.sum()))
+
+    @property
+    def regret(self) -> float:
+        return float(self.whole.losses.sum())
+
+    @property
+    def best_shares(self) -> Array:
+        """By state: how often it took a best action. That is 1 where no action is worse."""
+        plays, gaps = self.latest.plays, self.arena.gaps[0]
+        return np.where(gaps.any(1), (plays * (gaps == 0)).sum(1) / np.maximum(1, plays.sum(1)), 1)
+
+    def share(self, lost: float) -> float:
+        count, least = self.latest.time, 1
+        if self.arena.unplayed is not None:
+            count, least = self.latest.episodes, _FEWEST_EPISODES
+        return lost / count / self.arena.random_loss if count >= least else math.nan
+
+
+Looks = Generator[int, RunWindow, Miss | None]
+Goal = Callable[[int], Looks]
 Objection = Callable[[RunWindow], str | None]
+
+
+class Referee:
+    """`due` is the time of the next look, or None once the run is decided."""
+
+    def __init__(self, goal: Goal, steps: int) -> None:
+        self.steps, self._looks = steps, goal(steps)
+        self.due: int | None = next(self._looks)
+        self.miss: Miss | None = None
+        self.windows: list[RunWindow] = []
+
+    def look(self, world: World) -> None:
+        whole = world.totals()
+        latest = whole.since(self.windows[-1].whole) if self.windows else whole
+        self.windows.append(RunWindow(world.arena, latest, whole))
+        try:
+            self.due = self._looks.send(self.windows[-1])
+        except StopIteration as decided:
+            self.due, self.miss = None, decided.value
 
 
 def _halvings(steps: int) -> list[int]:
@@ -25,6 +92,7 @@ def _halvings(steps: int) -> list[int]:
 
 
 def lasts(steps: int) -> Looks:
+    yield max(1, steps // 2)
     yield steps
     return None
 
@@ -76,10 +144,8 @@ def chooses_well(steps: int, *, first_look: int = FIRST_LOOK, goal: float = math
     """
     for time in _halvings(steps):
         window = yield time
-        plays, gaps = window.latest.plays, window.arena.gaps[0]
-        shares = (plays * (gaps == 0)).sum(1) / np.maximum(1, plays.sum(1))
-        shares[~gaps.any(1)] = 1
-        if time >= min(steps, first_look) and shares.min() >= _MOSTLY and window.loss <= goal:
+        shares = window.best_shares
+        if time >= min(steps, first_look) and shares.min() >= MOSTLY and window.loss <= goal:
             return None
     return Miss(
         f"after {steps:,} steps it takes the best action {shares.min():.0%} of the time in state "

@@ -1,19 +1,23 @@
-"""A solved problem being played one step at a time, with or without episodes."""
+"""A solved problem being played, with or without episodes, and the record of what happened."""
 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from absel_verify.learners.average_reward import LongRun
-from absel_verify.learners.episodic_problem import EpisodeValues, EpisodicProblem
+from absel_verify.learners.episodes import EpisodeValues, EpisodicProblem
 from absel_verify.learners.problem import Array, Problem
 
 _BLOCK = 1_000
+# Some learners update only when an episode is over, so a problem without end is cut this often.
+_USUAL_LIMIT = 128
+
+Watch = Callable[[], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,6 @@ class Arena:
     rewards: Array  # by outcome
     gaps: Array
     random_loss: float
-    best: LongRun | None = None  # of a continuing problem
     ends: Array | None = None  # by outcome
     limit: int | None = None
     unplayed: Array | None = None
@@ -40,13 +43,21 @@ class Arena:
     def n_states(self) -> int:
         return self.problem.n_observations * self.clock
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only goes from state to state, as a compiled loop can."""
+        return self.ends is None and self.limit is None and self.clock == 1
+
+    def with_time_limit(self) -> Arena:
+        return self if self.limit else replace(self, limit=_USUAL_LIMIT)
+
     def seen_through(self, labels: Array) -> Arena:
         return replace(self, problem=self.problem.seen_through(labels), candidates=())
 
 
 def continuing_arena(best: LongRun) -> Arena:
     problem, scale = best.problem, float(np.ptp(best.problem.reward_range))
-    return Arena(problem, problem.reward, best.gaps[None] / scale, best.random_loss / scale, best)
+    return Arena(problem, problem.reward, best.gaps[None] / scale, best.random_loss / scale)
 
 
 def episodic_arena(problem: EpisodicProblem, values: EpisodeValues, *, shows_ends: bool) -> Arena:
@@ -84,62 +95,82 @@ class Totals(NamedTuple):
         return Totals(*(now - then for now, then in zip(self, earlier, strict=True)))  # type: ignore[operator]
 
 
-class EpisodeWorld:
-    """Regret comes from this record, never from a learner's own counts."""
+class World:
+    """Regret and the checks on episodes come from `tally`, never from a learner's own counts.
+
+    Each step takes one uniform number, so `step` and a compiled loop on `table` make the same run.
+    """
 
     def __init__(self, arena: Arena, rng: np.random.Generator, *, shows_ends: bool = True) -> None:
-        problem = arena.problem
-        self.arena, self._shows_ends = arena, shows_ends
-        self.draw_from(rng)
-        self._first, self._cumulative = problem.first_outcome.tolist(), problem.cumulative.tolist()
-        ends = np.zeros(len(problem.pair), bool) if arena.ends is None else arena.ends
-        columns = problem.target.tolist(), arena.rewards.tolist(), ends.tolist()
-        self._outcomes = list(zip(*columns, strict=True))
-        self._shown = (problem.observation * arena.clock).tolist()
+        self.arena, self.problem, self._shows_ends = arena, (problem := arena.problem), shows_ends
+        self.tally = np.zeros(len(problem.pair), np.int64)
+        self.table = (
+            problem.first_outcome,
+            problem.cumulative,
+            problem.target,
+            arena.rewards,
+            self.tally,
+        )
+        # Python reads a view of an array's memory several times faster than the array.
+        self._views = tuple(part.data for part in self.table)
+        self._ends = (np.zeros(len(problem.pair), bool) if arena.ends is None else arena.ends).data
+        self._shown = (problem.observation * arena.clock).data
+        self._gaps = arena.gaps.ravel().data if len(arena.gaps) > 1 else None
+        self._losses = [0.0] * problem.mean_rewards.size  # what the tally cannot tell
         self._starts = np.flatnonzero(problem.start).tolist()
         self._start_thresholds = np.cumsum(problem.start[self._starts])[:-1].tolist()
-        self._gaps = arena.gaps.ravel().data
-        self._gaps_a_step = problem.mean_rewards.size if len(arena.gaps) > 1 else 0
-        self._plays = [0] * problem.mean_rewards.size
-        self._losses = [0.0] * problem.mean_rewards.size
-        self._n_actions, self._clock, self._limit = problem.n_actions, arena.clock, arena.limit
-        self.time = self._episodes = self._cut = self._state = self._age = 0
+        self.time = self.state = self._episodes = self._cut = self._age = 0
         self._has_ended = False
+        self.draw_from(rng)
 
     def draw_from(self, rng: np.random.Generator) -> None:
-        self._draw = _uniforms(rng).__next__
+        self.rng, self._draw = rng, _uniforms(rng).__next__
+
+    @property
+    def shown(self) -> int:
+        return self._shown[self.state] + self.time % self.arena.clock
+
+    @property
+    def reward(self) -> float:
+        return float(self.tally @ self.arena.rewards)
+
+    @property
+    def regret(self) -> float:
+        return float(self.totals().losses.sum())
 
     def totals(self) -> Totals:
-        shape = self.arena.gaps.shape[1:]
-        by_pair = np.reshape(self._plays, shape), np.reshape(self._losses, shape)
-        return Totals(self.time, *by_pair, self._episodes, self._cut)
+        gaps = self.arena.gaps
+        plays = np.bincount(self.problem.pair, self.tally).reshape(gaps[0].shape)
+        losses = np.reshape(self._losses, plays.shape) + (len(gaps) == 1) * plays * gaps[0]
+        return Totals(self.time, plays, losses, self._episodes, self._cut)
 
     def reset(self) -> int:
         """Begin an episode. One that is under way is charged as if random play had finished it."""
         if self._age:
             if self.arena.unplayed is not None:
-                rest = self.arena.unplayed[self._age, self._state]
-                self._losses[self._state * self._n_actions] += float(rest)
+                rest = self.arena.unplayed[self._age, self.state]
+                self._losses[self.state * self.problem.n_actions] += float(rest)
             self._close()
-        self._state = self._starts[bisect.bisect(self._start_thresholds, self._draw())]
-        return self._shown[self._state] + self.time % self._clock
+        self.state = self._starts[bisect.bisect(self._start_thresholds, self._draw())]
+        return self.shown
 
     def step(self, action: int) -> tuple[int, float, bool, bool]:
         """The next state as it is shown, the reward, terminated and truncated."""
-        pair = self._state * self._n_actions + action
-        self._plays[pair] += 1
-        self._losses[pair] += self._gaps[self._age * self._gaps_a_step + pair]
-        first, last = self._first[pair], self._first[pair + 1]
-        outcome = bisect.bisect(self._cumulative, self._draw(), first, last)
-        self._state, reward, terminated = self._outcomes[outcome]
+        first, cumulative, target, rewards, tally = self._views
+        pair = self.state * self.problem.n_actions + action
+        if self._gaps:
+            self._losses[pair] += self._gaps[self._age * len(self._losses) + pair]
+        outcome = bisect.bisect(cumulative, self._draw(), first[pair], first[pair + 1])
+        tally[outcome] += 1
+        self.state = target[outcome]
         self.time += 1
         self._age += 1
-        if terminated:
+        if terminated := bool(self._ends[outcome]):
             self._has_ended, terminated = True, self._shows_ends
-        truncated = self._age == self._limit and not terminated
+        truncated = self._age == self.arena.limit and not terminated
         if terminated or truncated:
             self._close()
-        return self._shown[self._state] + self.time % self._clock, reward, terminated, truncated
+        return self.shown, rewards[outcome], terminated, truncated
 
     def _close(self) -> None:
         self._episodes += 1
@@ -148,5 +179,6 @@ class EpisodeWorld:
 
 
 def _uniforms(rng: np.random.Generator) -> Iterator[float]:
+    yield rng.random()  # for the start, after which a compiled loop may take over
     while True:
         yield from rng.random(_BLOCK).tolist()

@@ -5,19 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from absel_verify.core.results import listed
 from absel_verify.learners.average_reward import LongRun, diameter_of, long_run, no_way
 from absel_verify.learners.history_product import HistoryProduct, lift
 from absel_verify.learners.problem import Problem
 from absel_verify.learners.state_models import StateModel, of_observation
+from absel_verify.learners.world import Arena, continuing_arena
 
 # A diameter that a user copies from a report has been rounded.
 _ROUNDING = 1 + 1e-5
 
 
 @dataclass(frozen=True, eq=False)
-class ProblemAnalysis:
+class Truth:
     best: LongRun
     lifted: HistoryProduct
     diameters: Sequence[float | None]  # by model; None unless it is a bisimulation
@@ -25,6 +27,16 @@ class ProblemAnalysis:
     @property
     def problem(self) -> Problem:
         return self.best.problem
+
+    @cached_property
+    def arena(self) -> Arena:
+        return continuing_arena(self.best)
+
+    @property
+    def gain(self) -> float:
+        """In the rewards that a learner is given."""
+        low, high = self.problem.reward_range
+        return (self.best.gain - low) / (high - low)
 
     @property
     def diameter(self) -> float:
@@ -57,11 +69,11 @@ class ProblemAnalysis:
         return None
 
 
-def truth_of(problem: Problem, models: Sequence[StateModel] | None = None) -> ProblemAnalysis:
+def truth_of(problem: Problem, models: Sequence[StateModel] | None = None) -> Truth:
     """Without `models`, the one model is the observation."""
     lifted = lift(problem, models or [of_observation(int, name="what the learner sees")])
     diameters = [diameter_of(induced) if induced else None for induced in lifted.induced]
-    return ProblemAnalysis(long_run(problem), lifted, diameters)
+    return Truth(long_run(problem), lifted, diameters)
 
 
 def not_communicating(problem: Problem) -> str:
@@ -70,9 +82,3 @@ def not_communicating(problem: Problem) -> str:
         f"the model is not communicating: no policy leads from {source} to {goal}, so its "
         "diameter is infinite and no regret bound applies"
     )
-
-
-def in_unit_rewards(best: LongRun) -> tuple[float, float]:
-    """The gain and what random play loses, in the rewards that a learner is given."""
-    low, high = best.problem.reward_range
-    return (best.gain - low) / (high - low), best.random_loss / (high - low)
