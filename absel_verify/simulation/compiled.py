@@ -66,6 +66,9 @@ class _Program(NamedTuple):
     results: Sequence[Var]
     draws: int
 
+    def work(self, rows: int) -> float:
+        return 80 + 3 * len(self.results) + rows * (len(self.nodes) + len(self.results)) / 70
+
 
 def run_model(model: Model, steps: int, rng: np.random.Generator) -> Rollout:
     return CompiledSampler(model).run(steps, rng)
@@ -83,6 +86,10 @@ class CompiledSampler:
         self._tabulator = Tabulator(self._slots)
         self._views: dict[Abstraction, _Program] = {}
         self._work = 0.0
+
+    def work(self, count: int) -> float:
+        """The units of work in a step of so many states."""
+        return self._step.work(count)
 
     def take_work(self) -> float:
         """The units of work of the batches since the last call."""
@@ -217,7 +224,7 @@ class CompiledSampler:
         found = np.empty((len(given), len(wanted)), np.int32)
         arguments = program.nodes, np.array(slots, np.uint32), given, wanted, found, uniforms
         held = np.zeros(self._slots.count, np.uint32)
-        self._work += 80 + 3 * len(wanted) + len(given) * (len(program.nodes) + len(wanted)) / 70
+        self._work += program.work(len(given))
         self._finish(kernel.run_batch, arguments, held, np.zeros(1, CURSOR))
         return found
 

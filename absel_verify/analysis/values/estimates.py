@@ -31,6 +31,7 @@ from absel_verify.solvers.sampled.episodes import (
     play,
     returns,
     with_distinct_actions,
+    work_of_scores,
 )
 from absel_verify.solvers.sampled.policy_iteration import PolicyIteration
 from absel_verify.solvers.sampled.results import Interval, OptimalEstimate, ValueEstimate
@@ -51,9 +52,6 @@ class Estimates(NamedTuple):
     optimal: OptimalEstimate | None
     abstractions: list[ValueEstimate | None]
     obstacle: str = ""  # why one is missing
-
-    def __iter__(self):  # type: ignore[no-untyped-def]  # until approximations.py has gone
-        return iter(self[:2])
 
 
 def estimate_values(
@@ -106,9 +104,16 @@ class _Estimator:
         )
         draws = (model.horizon or steps) * (self.sampler.step_draws + len(model.actions) / 10)
         self.episodes = int(np.clip(_DRAWS_A_POLICY / draws, _FEWEST_EPISODES, _MOST_EPISODES))
+        a_step = work_of_scores(self.sampler, self.episodes) + self.sampler.work(self.episodes)
+        self._work_a_policy = (model.horizon or steps) * a_step
+
+    def _spare(self, budget: Budget, policies: int) -> float:
+        """The share of the budget that is not needed for the episodes of so many policies."""
+        return max(0.0, 1 - policies * self._work_a_policy / max(budget.work_left, 1))
 
     def optimum(self, budget: Budget, share: float) -> OptimalEstimate:
         announce("searching for a policy that sees all")
+        share *= self._spare(budget, 4)
         rounds = math.ceil(self.effort * _FIRST_ROUNDS)
         self.search.run(rounds, budget, 0.4 * share, explores=True)
         policy = self._policy(keeping(self.model.components), budget, 0.4 * share)
@@ -139,6 +144,7 @@ class _Estimator:
     ) -> ValueEstimate:
         earned, kept = self.best, abstraction.kept_components
         if not kept.issuperset(self.model.components):
+            share *= self._spare(budget, 1)
             earned = self._returns(self._policy(abstraction, budget, share), budget)
         # The policy is shown the available actions. If that tells it more, its value is no floor.
         is_aided = any(var.name not in kept for var in self.model.available.expr.reads - {ACTION})

@@ -93,6 +93,9 @@ class BeliefSearch:
                 share = side.speed / speeds if speeds > 0 else 0.5
                 share = min(1 - _LEAST_SHARE, max(_LEAST_SHARE, share))
                 work = _WORK_A_TURN + side.take_turn(self, share) / 1_000
+                # A turn also passes over all states, and copies all that is stored.
+                stored = self.upper.entries + self.lower.vectors.nnz
+                work += self.model.reward.size / 40 + stored / 150
                 idle = idle + 1 if self.range == before else 0
 
     def blind_plan(self) -> list[int]:
@@ -178,6 +181,7 @@ def _highest(scores: Array, most: int, share: float = 1e-4) -> Array:
 def timed_search(model: HiddenModel, horizon: int, budget: Budget) -> BeliefSearch:
     """`model` has the discount."""
     unrolled = model.unrolled(horizon)
+    budget.spend((unrolled.moves.nnz + unrolled.reward.size) / 3)
     reward = pushed(model.reward - model.reward_error, -model.error)
     reward, values = np.where(model.available, reward, -np.inf), []
     for allowed in _simple_policies(model):

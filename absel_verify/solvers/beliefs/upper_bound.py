@@ -54,7 +54,7 @@ def normalised(beliefs: sparse.csr_array) -> sparse.csr_array:
 class UpperBound:
     def __init__(self, model: HiddenModel, informed: Array) -> None:
         """`informed` are the scores of the fast informed bound."""
-        self.model, self._informed = model, informed
+        self.model, self._informed = model, pushed(informed, model.error)
         self.points = sparse.eye_array(model.size, format="csr")
         self.scores, self.value = informed.copy(), informed.max(axis=1)
         self._allowance = 2 * model.error * np.maximum(self.value, 0)
@@ -76,7 +76,7 @@ class UpperBound:
         return self._row[points, self.scores[points].argmax(axis=1)] >= 0
 
     def add_points(self, beliefs: sparse.csr_array) -> Array:
-        first, scores = len(self.value), beliefs @ pushed(self._informed, self.model.error)
+        first, scores = len(self.value), beliefs @ self._informed
         self.points = sparse.vstack([self.points, beliefs], "csr")
         self._stored = sparse.vstack([self._stored, self.model.over_blocks(beliefs)], "csr")
         self._table = self._stored.tocsc()
@@ -137,7 +137,7 @@ class UpperBound:
         value, constant = weights @ self.value, np.zeros(count)
         novelty = 1 - np.maximum.reduceat(weights.data, bounds[:-1]) / beliefs.sum(axis=1)
         if informed:
-            direct = (beliefs @ pushed(self._informed, self.model.error)).max(axis=1)
+            direct = (beliefs @ self._informed).max(axis=1)
             is_lower = (direct < value - 1e-9 * abs(value)) & (novelty > 1e-6)
             weights.data[np.repeat(is_lower, np.diff(bounds))] = 0
             weights.eliminate_zeros()
