@@ -35,33 +35,27 @@ class Decider(Workspace):
         self.work_repeated({})  # ends earlier visits, which are no part of this count
         for stage in QUICK_STAGES if quick else SCHEDULE:
             for decision in decisions:
-                if self.run(stage, decision, budget):
+                if decision.evidence is None:
+                    self.run(stage, decision, budget)
                     # States that an earlier stage or abstraction enumerated are paid for once.
                     with contextlib.suppress(TooLarge):
                         budget.spend(-self.work_repeated(paid))
         self.searches.clear()
         return decisions
 
-    def run(self, stage: DecisionStage, decision: Decision, budget: Budget) -> bool:
-        """Try one stage, and say whether it is one for `decision` as that stands."""
-        abstraction, before = decision.abstraction, decision.evidence
-        if not (
-            isinstance(before, Witness) and not before.shortest if stage.shortens else not before
-        ):
-            return False
+    def run(self, stage: DecisionStage, decision: Decision, budget: Budget) -> None:
+        abstraction = decision.abstraction
         announce(f"deciding {abstraction.name}: {stage.method}")
-        allowance = budget.part(work=stage.work * (1 + self.n_rules / _RULES_OF_A_LARGE_MODEL))
+        # Any other method has more to do in a larger model; enumerating has less to hope for.
+        scale = 1 + (stage.method != Method.COMPLETE) * self.n_rules / _RULES_OF_A_LARGE_MODEL
         try:
-            evidence = stage.attempt(self, abstraction, allowance)
+            if evidence := stage.attempt(self, abstraction, budget.part(work=scale * stage.work)):
+                decision.method, decision.evidence = stage.method, evidence
+                self.searches.pop(abstraction, None)
         except TooLarge as error:
             decision.obstacle = str(error)
             if error.limit is Limit.MEMORY:
                 self.forget_dynamics()
-            return True
-        if evidence is not None:
-            decision.method, decision.evidence = stage.method, evidence
-            self.searches.pop(abstraction, None)
-        return True
 
     def bisimulation(self, decision: Decision, budget: Budget) -> bool | None:
         """Whether states that look alike behave alike; None if that could not be settled."""

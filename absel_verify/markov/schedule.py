@@ -29,13 +29,11 @@ _MILLION = 1_000_000
 
 @dataclass(frozen=True)
 class DecisionStage:
-    """`work` is for one abstraction of a small model. A stage that `shortens` takes those whose
-    witness may not be a shortest one, and any other takes those that have no verdict."""
+    """`work` is for one abstraction of a small model."""
 
     method: Method
     attempt: Attempt
     work: float = math.inf
-    shortens: bool = False
 
 
 def _search(rounds: int, work: float) -> DecisionStage:
@@ -61,24 +59,22 @@ QUICK_STAGES = (
     # A flat model's rows can be compared as floats, and the first that differs ends it.
     DecisionStage(Method.COMPLETE, complete.attempt_if_lumpable),
     # Most faults show within one step of the start.
-    _search(2, _MILLION),
+    _search(coupled_rollouts.EARLY_ROUNDS, _MILLION),
     # On a small model this is sure to answer, and soon.
     _complete_up_to(FEW_TRANSITIONS, 8 * _MILLION),
     # Small groups are cheap in a model of any size.
     _local(0, QUICK_WORK, _MILLION),
+    # Few of a large model's states may be reachable.
+    DecisionStage(Method.COMPLETE, complete.attempt, 5 * QUICK_WORK),
     # These rounds go deeper, and act out the failures of groups.
-    _search(12, 3 * _MILLION),
+    _search(14, 3 * _MILLION),
     # Twins and one-hot codes have few states of their own.
     DecisionStage(Method.INVARIANT, invariant.attempt, QUICK_WORK),
     # A group may pass once its inputs follow their own rules.
     _local(4, QUICK_WORK, _MILLION),
-    # Few of a large model's states may be reachable.
-    DecisionStage(Method.COMPLETE, complete.attempt, 5 * QUICK_WORK),
 )
 SCHEDULE = (
     *QUICK_STAGES,
-    # Its witness is a shortest one, where it gets that far quickly.
-    DecisionStage(Method.COMPLETE, complete.attempt, _MILLION, shortens=True),
     # A deep witness is likelier than a proof that the quick stages missed.
     _search(300, 3 * _MILLION),
     # What is upstream of the hidden components may be large and still enumerable.

@@ -27,8 +27,9 @@ from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Abstraction
 
-_EARLY_ROUNDS = 3  # these take one step from the start, with the likeliest draws
-_GUIDED_ROUNDS = (6, 60, 600)
+EARLY_ROUNDS = 6  # these take one step from the start, with the likeliest draws
+_EARLY_ROUNDS_BY_ACTION = (3, 5)  # the others part the two runs by a draw
+_GUIDED_ROUNDS = (8, 60, 600)
 _WORK_ON_LEADS = 3_000_000
 
 # Each later round draws one of these.
@@ -87,7 +88,7 @@ class _Round:
         search.rounds += 1
         self._stepper, self._search, self._budget = stepper, search, budget
         self._rng = rng = search.rng
-        self._early = search.rounds <= _EARLY_ROUNDS
+        self._early = search.rounds <= EARLY_ROUNDS
         restless = 0 if self._early else rng.choice(_SHARES_OF_FREE_DRAWS)
         focus = set(search.focus) if self._later(_FREE_NEAR_THE_HIDDEN) else set()
         self._choose = leading(rng, focus, restless)
@@ -128,6 +129,7 @@ class _Round:
     def _parting(self, follower: TrajectoryNode, action: Value) -> tuple[Value, Collection[str]]:
         """The action of a follower that is where the leader is, and what it draws otherwise."""
         by_draw = self._early_or(_PART_BY_A_DRAW)
+        by_draw = by_draw and self._search.rounds not in _EARLY_ROUNDS_BY_ACTION
         contrary = self._contrary if by_draw else set()
         if self._later(_PART_BY_ANY_DRAW):
             contrary = {self._rng.choice(self._stepper.random_names)}

@@ -41,8 +41,11 @@ from absel_verify.model.inference.parent_divorcing import intervals
 
 _MAX_OUTPUTS = 8
 _MAX_ACTIONS = 6
+_MAX_COSTLY_LOOKS = 4
 _MAX_REMEMBERED = 2_000
 _WORK_ON_A_LOOK, _WORK_A_RULE = 40_000, 400
+
+_Look = Callable[..., Difference | None]
 
 
 class PredictionTest:
@@ -132,10 +135,19 @@ class PredictionTest:
         available = model.available_actions(
             dict(zip(model.state_vars, nodes[0].state, strict=True))
         )
+        looks, failures = list(self._looks(outputs[:_MAX_OUTPUTS])), 0
         for action in self._actions_to_try(available, nodes):
-            for found in self._differences(beliefs, action, outputs[:_MAX_OUTPUTS], budget):
-                if found:
-                    return found
+            # What proved costly goes last, and gets twice the work half as often.
+            for look, what in sorted(looks, key=self._costly.__getitem__):
+                tries = self._costly[look, what] + 1
+                work = (_WORK_ON_A_LOOK + _WORK_A_RULE * len(self.partition.step)) * (tries & -tries)
+                try:
+                    if found := look(beliefs, action, budget.part(work=work), *what):
+                        return found
+                except TooLarge:
+                    self._costly[look, what], failures = tries, failures + 1
+                    if failures == _MAX_COSTLY_LOOKS:
+                        raise
         return None
 
     def _actions_to_try(
@@ -159,39 +171,21 @@ class PredictionTest:
             return list(dict.fromkeys([*again, *others]))[:_MAX_ACTIONS]
         return actions
 
-    def _differences(
-        self,
-        beliefs: Sequence[FactoredBelief],
-        action: Value,
-        outputs: Sequence[Var],
-        budget: Budget,
-    ) -> Iterator[Difference | None]:
+    def _looks(self, outputs: Sequence[Var]) -> Iterator[tuple[_Look, tuple[Expr, ...]]]:
         """One output at a time, which is cheap; then all of them together."""
-
-        def tried(look: Callable[..., Difference | None], *what: Expr) -> Difference | None:
-            # What proves costly gets twice the work half as often, so that it starves nothing.
-            budget.spend()
-            tries = self._costly[look, what] + 1
-            work = (_WORK_ON_A_LOOK + _WORK_A_RULE * len(self.partition.step)) * (tries & -tries)
-            try:
-                return look(beliefs, action, budget.part(work=work), *what)
-            except TooLarge:
-                self._costly[look, what] = tries
-                return None
-
         entries = [var for var in outputs if var.kind == Kind.NEXT]
         terms = [var for var in self.outputs if var.kind == Kind.TERM]
         for entry in entries:
             if len(self._sources[entry]) > _MAX_OUTPUTS and entry.name in self.partition.derived:
-                yield tried(self._at_extremes, entry)
-            yield tried(self._distribution_difference, FALSE, entry)
+                yield self._at_extremes, (entry,)
+            yield self._distribution_difference, (FALSE, entry)
         if END in outputs and not entries:
-            yield tried(self._distribution_difference, FALSE)
+            yield self._distribution_difference, (FALSE,)
         if terms and len(self.partition.terms) > _MAX_OUTPUTS:
-            yield tried(self._mean_difference, *terms)
+            yield self._mean_difference, tuple(terms)
         if terms or len(entries) > 1:
             reward = make(ops.ADD, *self.partition.terms) if terms else FALSE
-            yield tried(self._distribution_difference, reward, *entries)
+            yield self._distribution_difference, (reward, *entries)
 
     def _at_extremes(
         self, beliefs: Sequence[FactoredBelief], action: Value, budget: Budget, entry: Var

@@ -7,6 +7,7 @@ import itertools
 import operator
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +22,7 @@ Row = tuple[Value, ...]
 Joint = dict[Row, Probability]
 
 _MAX_REMEMBERED = 200_000
-_WIDE_ROW = 64
+_WIDE_ROW, _MANY_ROWS = 64, 32
 _WORK_TO_PLAN_A_STAGE, _WORK_TO_EVALUATE = 40, 12
 _WORK_WORTH_REPORTING = 1_000
 
@@ -138,10 +139,13 @@ class Query:
                 for drawn, chance in found:
                     key = surviving(row + drawn)
                     share = weight if chance is ONE else weight * chance
-                    following[key] = following[key] + share if key in following else share
+                    before = following.get(key)
+                    following[key] = share if before is None else before + share
                 if len(following) > self._max_rows:
                     raise TooLarge(f"one step has over {self._max_rows:,} outcomes")
             work += 1 + (len(rows) + len(following)) * (0.5 + stage.width / 64)
+            if len(following) > _MANY_ROWS:  # hashing a Fraction costs more than all the rest
+                work += 3 * len(following) * sum(type(item) is Fraction for item in key)
             if not values:  # nothing was given, so this is the one call that evaluates the rules
                 work += len(remembered) * (_WORK_TO_EVALUATE + stage.rule.expr.size // 2)
             if budget and work > _WORK_WORTH_REPORTING:
