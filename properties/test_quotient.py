@@ -4,7 +4,6 @@ import itertools
 from collections import Counter, defaultdict
 from fractions import Fraction
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -12,10 +11,9 @@ from absel_verify import check, recheck
 from absel_verify.core.budget import Budget
 from absel_verify.core.results import plain
 from absel_verify.markov.procedure import Decider
-from absel_verify.markov.quotient import coarsest, float_splits
+from absel_verify.markov.quotient import coarsest, signatures
 from absel_verify.markov.quotient.cluster_split import cluster_split
 from absel_verify.markov.quotient.lumping import prove_lumpable
-from absel_verify.markov.quotient.signatures import KernelSignatures
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.strategies import models
 from properties.oracle import Oracle, replay_witness
@@ -49,7 +47,8 @@ def held_against_the_definition(model):
     quotient = coarsest.coarsest_bisimulation(Decider(model), Budget())
     states, related = bisimilar_pairs(model)
     columns = [list(model.components).index(name) for name in quotient.components]
-    label = {state: quotient.labels[tuple(state[k] for k in columns)] for state in states}
+    labels = quotient.labels()
+    label = {state: labels[tuple(state[k] for k in columns)] for state in states}
     merged = {(a, b) for a, b in itertools.product(states, repeat=2) if label[a] == label[b]}
     assert merged <= related, "it merges states that differ"
     assert merged >= related, "it parts states that are bisimilar"
@@ -58,13 +57,15 @@ def held_against_the_definition(model):
 
 
 def without_float_splits(monkeypatch):
-    monkeypatch.setattr(coarsest, "surely_different", lambda mdp, _: np.zeros(len(mdp.node), int))
+    monkeypatch.setattr(coarsest, "_split_in_floats", lambda mdp, blocks, budget: blocks)
 
 
-@pytest.mark.parametrize("floats", [True, False], ids=["after float splits", "exactly only"])
+@pytest.mark.parametrize("floats", [True, False], ids=["with distances", "no floats, no hashes"])
 def test_the_quotient_is_the_coarsest_bisimulation(monkeypatch, floats):
+    monkeypatch.setattr(coarsest, "_ROUNDS_BETWEEN_DISTANCES", 1)
     if not floats:
         without_float_splits(monkeypatch)
+        monkeypatch.setattr(signatures, "_MIXER", signatures._MIXER * 0)
     proper = Counter()
 
     @settings(max_examples=80)
@@ -78,15 +79,15 @@ def test_the_quotient_is_the_coarsest_bisimulation(monkeypatch, floats):
 
 
 def test_splitting_on_rounding_errors_is_caught(monkeypatch):
-    monkeypatch.setattr(float_splits, "_MARGIN", 0)
+    monkeypatch.setattr(coarsest, "_MARGIN", 0)
     with pytest.raises(AssertionError, match="it parts states"):
         for seed in range(300):
             held_against_the_definition(copied_states(seed)[0])
 
 
-def test_not_looking_again_after_a_split_is_caught(monkeypatch):
+def test_taking_any_two_states_for_twins_is_caught(monkeypatch):
     without_float_splits(monkeypatch)
-    monkeypatch.setattr(KernelSignatures, "successors", lambda self, state: ())
+    monkeypatch.setattr(signatures, "_twins", lambda blocks, *_: blocks.searchsorted(blocks))
     with pytest.raises(AssertionError, match="it merges states"):
         for seed in range(300):
             held_against_the_definition(copied_states(seed)[0])
@@ -95,8 +96,7 @@ def test_not_looking_again_after_a_split_is_caught(monkeypatch):
 def lumping_against_brute_force(seeds):
     answers = Counter()
     for model, labels in map(copied_states, seeds):
-        observed = Decider(model).observed(abstraction_of(model, labels))
-        proof = prove_lumpable(model.kernel, observed, Budget())
+        proof = prove_lumpable(Decider(model), abstraction_of(model, labels), Budget())
         truth = Oracle(model, labels).is_bisimulation()
         assert truth or proof is None, "a wrong proof"
         assert proof or not truth, "a missed proof"
@@ -110,10 +110,10 @@ def test_clusters_are_proved_exactly_when_they_are_a_bisimulation():
 
 
 def test_ignoring_the_reward_is_caught(monkeypatch):
-    def floats(self, state, block, real=KernelSignatures._floats):
-        return ((a, *((b, w) for b, _, w in row)) for a, *row in real(self, state, block))
+    def twins(blocks, source, marks, real=signatures._twins):
+        return real(blocks, source, [*marks[:2], marks[3]])
 
-    monkeypatch.setattr(KernelSignatures, "_floats", floats)
+    monkeypatch.setattr(signatures, "_twins", twins)
     with pytest.raises(AssertionError, match="a wrong proof"):
         lumping_against_brute_force(range(300))
 

@@ -9,7 +9,7 @@ from absel_verify.formats.importers.tabular import from_arrays
 from absel_verify.markov.procedure import Decider
 from absel_verify.markov.quotient.coarsest import coarsest_bisimulation
 from absel_verify.markov.refinement import Refiner
-from absel_verify.model import transition_kernel
+from absel_verify.model.transition_kernel import TransitionKernel
 from absel_verify.model.spec.abstractions import abstraction_of
 
 BIT = {"values": [0, 1], "start": "bernoulli(1/2)"}
@@ -60,7 +60,7 @@ def doubled(states, **keys):
 def test_a_flat_model_is_lumped_without_making_a_row_exact(monkeypatch, clusters):
     model = doubled(40)
     decider, labels = Decider(model), abstraction_of(model, np.arange(80) % clusters)
-    monkeypatch.delattr(transition_kernel, "_exact_row")
+    monkeypatch.delattr(TransitionKernel, "row")
     [decision] = decider.decide([labels], Budget())
     assert decision.verdict == "proved" and decider.bisimulation(decision, Budget())
 

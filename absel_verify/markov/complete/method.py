@@ -32,11 +32,9 @@ def attempt_if_lumpable(
     workspace: Workspace, abstraction: Abstraction, budget: Budget
 ) -> BasisProof | None:
     """Only for a flat model, and only if the abstraction is a bisimulation."""
-    kernel = workspace.structure.original.kernel
-    if kernel is None or not workspace.cone(abstraction):
+    if not (workspace.structure.original.kernel and workspace.cone(abstraction)):
         return None
     # Other models do not wait for SciPy.
     from absel_verify.markov.quotient.lumping import prove_lumpable
 
-    budget.spend()
-    return prove_lumpable(kernel, workspace.observed(abstraction), budget)
+    return prove_lumpable(workspace, abstraction, budget)

@@ -22,6 +22,7 @@ from absel_verify.model.expressions.numbers import ZERO, Value, fraction, probab
 from absel_verify.model.expressions.tree import Const
 from absel_verify.model.factored_mdp import Abstraction, State
 from absel_verify.model.flat.exact import ExactStep
+from absel_verify.model.spec.abstractions import keeping
 
 
 def cluster_split(workspace: Workspace, decision: Decision, budget: Budget) -> ClusterSplit | None:
@@ -42,14 +43,11 @@ def _is_labelling(abstraction: Abstraction) -> bool:
 def _split(
     workspace: Workspace, abstraction: Abstraction, witness: Witness, budget: Budget
 ) -> ClusterSplit:
-    # A verdict alone does not wait for SciPy.
-    from absel_verify.markov.quotient.states import reachable_states
-
     cone, history = workspace.cone(abstraction), witness.histories[0]
     cluster = history.steps[-1].state if history.steps else history.start
     view, step = workspace.observed(abstraction).view, ExactStep(workspace.structure.model, cone)
     seen, members = tuple(cluster.values()), []
-    for state in reachable_states(workspace.structure, cone, budget):
+    for state in _reachable_states(workspace, cone, budget):
         budget.spend(4)
         members += [state] * (view(state) == seen)
     action, event = witness.action, witness.event
@@ -73,6 +71,14 @@ def _split(
         their_range=(predicted[leaving[0]], predicted[leaving[-1]]),
         others_range=(predicted[staying[0]], predicted[staying[-1]]),
     )
+
+
+def _reachable_states(workspace: Workspace, cone: tuple[str, ...], budget: Budget) -> list[State]:
+    # A verdict alone does not wait for SciPy.
+    from absel_verify.model.flat.enumeration import enumerate_states
+
+    found = enumerate_states(workspace.structure, cone, budget)
+    return found.labelling(keeping(cone)).views()
 
 
 def _prediction(

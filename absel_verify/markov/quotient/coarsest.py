@@ -3,129 +3,141 @@
 It is found by partition refinement (Givan, Dean and Greig, "Equivalence notions and model
 minimization in Markov decision processes", 2003). Actions keep their names, and the whole
 distribution of the reward counts, as it does for a verdict.
+
+Floats do most of the splitting. A state's score is a random weighted sum of its chances of reaching
+each block. Bisimilar states have the same exact score, so a gap wider than twice the error never
+parts them. What the floats leave together is then compared exactly, until nothing splits.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.files import PathLike
 from absel_verify.core.progress import announce
-from absel_verify.core.results import NOT_IN_JSON
-from absel_verify.markov.quotient import results
-from absel_verify.markov.quotient.float_splits import surely_different
-from absel_verify.markov.quotient.signatures import KernelSignatures, Signatures
-from absel_verify.markov.quotient.states import states_of
+from absel_verify.markov.quotient.signatures import Signatures
 from absel_verify.markov.workspace import Workspace
+from absel_verify.model.expressions.tree import now
 from absel_verify.model.factored_mdp import Model, State
+from absel_verify.model.flat.batch_inference import Column, grouped, rows_of
 from absel_verify.model.flat.enumeration import enumerate_states
-from absel_verify.model.flat.exact import ENDED
+from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array, SparseMDP
 from absel_verify.model.spec.labels_file import write_labels_file
+
+_MARGIN = 8  # on the error bounds, which cover one backup and not the sums around it
+_ROUNDS_BETWEEN_DISTANCES = 12
 
 
 @dataclass(frozen=True)
-class Quotient:
-    """The `reachable_states` of `components`, which are all that matter, fall into `size` blocks.
+class Partition:
+    """`blocks` gives a block to each reachable state of `components`, which are all that matter."""
 
-    `labels` gives each of those states its block, counted from 0.
-    """
-
-    size: int
-    reachable_states: int
     components: tuple[str, ...]
-    labels: Mapping[State, int] = field(repr=False, metadata=NOT_IN_JSON)
+    columns: list[Column]
+    blocks: Array
+
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.blocks)))
+
+    @property
+    def reachable_states(self) -> int:
+        return len(self.blocks)
+
+    def labels(self) -> dict[State, int]:
+        """The states in order, with their blocks numbered from 0 as they come."""
+        order, _ = grouped(self.columns, len(self.blocks))
+        pairs = zip(rows_of(self.columns, order), self.blocks[order].tolist(), strict=True)
+        names: dict[int, int] = {}
+        return {state: names.setdefault(block, len(names)) for state, block in pairs}
 
     def write(self, path: PathLike, model: Model) -> None:
         """As a labels file, which `--labels` reads."""
         if self.components:
-            rows = [(*state, label) for state, label in self.labels.items()]
+            rows = [(*state, label) for state, label in self.labels().items()]
             write_labels_file(path, model, self.components, rows)
         else:  # the file needs a column, though none matters
             name, component = next(iter(model.components.items()))
             write_labels_file(path, model, [name], [(item, 0) for item in component.values])
 
 
-def coarsest_bisimulation(workspace: Workspace, budget: Budget) -> Quotient:
+def coarsest_bisimulation(workspace: Workspace, budget: Budget) -> Partition:
     """It raises `TooLarge` if the states cannot be enumerated and compared within `budget`."""
     announce("finding the coarsest bisimulation")
     structure, core = workspace.structure, workspace.structure.core
     budget.spend()
     enumerated = enumerate_states(structure, core, budget)
-    states = states_of(enumerated, core)
-    first_blocks = surely_different(enumerated.mdp, budget)[:-1].tolist()
-    del enumerated
-    if core and (kernel := structure.original.kernel):
-        signatures: Signatures = KernelSignatures(kernel, budget)
-    else:
-        signatures = Signatures(workspace.dynamics(core), budget)
-    numbers = list(map(signatures.number, states))
-    block = refined(dict(zip(numbers, first_blocks, strict=True)), signatures)
-    ranks = [
-        {item: rank for rank, item in enumerate(structure.model.components[name].values)}
-        for name in core
-    ]
-    in_order = sorted(
-        zip(states, numbers, strict=True), key=lambda one: list(map(dict.get, ranks, one[0]))
-    )
-    names: dict[int, int] = {}
-    labels = {state: names.setdefault(block[number], len(names)) for state, number in in_order}
-    return Quotient(size=len(names), reachable_states=len(states), components=core, labels=labels)
+    mdp, columns = enumerated.mdp, [enumerated.columns[now(name)] for name in core]
+    size = len(mdp.node) - 1
+    signatures = Signatures(structure, core, columns, size)
+    blocks = (np.arange(size + 1) == size).astype(np.intp)  # the end is by itself
+    while True:
+        blocks = _split_in_floats(mdp, blocks, budget)
+        twins = signatures.twins(blocks, budget)
+        kinds, numbers = np.zeros(size), dict[Hashable, int]()
+        for state, signature in signatures.in_doubt(blocks, twins, budget):
+            kinds[state] = numbers.setdefault(signature, len(numbers))
+        if not _split(blocks, np.append(kinds[twins], 0), 0, budget):
+            return Partition(core, columns, blocks[:-1])
 
 
-def refined(first_blocks: Mapping[int, int], signatures: Signatures) -> dict[int, int]:
-    """The coarsest bisimulation within the given blocks, as a block for each state.
+def _split_in_floats(mdp: SparseMDP, blocks: Array, budget: Budget) -> Array:
+    """States that end up in different blocks are not bisimilar."""
+    rng, n_actions = np.random.default_rng(0), int(mdp.action.max()) + 1
+    by_pair = rng.random(n_actions)[mdp.action]
 
-    A state is looked at again only when one of its successors has moved to a new block, and the
-    largest part of a block never moves. So each state moves at most log n times.
-    """
-    block = {**first_blocks, ENDED: ENDED}
-    members: dict[int, set[int]] = defaultdict(set)
-    for state, number in first_blocks.items():
-        members[number].add(state)
-    stale = {state for state, number in first_blocks.items() if len(members[number]) > 1}
-    predecessors: dict[int, list[int]] = defaultdict(list)
-    for state in stale:
-        for following in signatures.successors(state):
-            predecessors[following].append(state)
-    newest = max(members)
-    while stale:
-        by_block: dict[int, list[int]] = defaultdict(list)
-        for state in stale:
-            by_block[block[state]].append(state)
-        leaving = [
-            part
-            for number, states in by_block.items()
-            if len(members[number]) > 1
-            for part in _all_but_the_largest(members[number], signatures.grouped(states, block))
-        ]
-        for part in leaving:
-            newest += 1
-            members[block[part[0]]].difference_update(part)
-            members[newest] = set(part)
-            block.update(dict.fromkeys(part, newest))
-        stale = {before for part in leaving for state in part for before in predecessors[state]}
-    return block
+    def by_state(amounts: Array) -> Array:
+        return np.bincount(mdp.situation, by_pair * amounts, len(blocks))
+
+    with np.errstate(all="ignore"):  # an overflow gives an infinite error, which splits nothing
+        errors = by_state(mdp.reward_error + n_actions * EPSILON * np.abs(mdp.reward))
+        _split(blocks, by_state(mdp.reward), _MARGIN * errors.max() + UNDERFLOW, budget)
+    error = _MARGIN * n_actions * (mdp.rounding + n_actions * EPSILON)
+    for number in itertools.count(1):
+        budget.spend(mdp.work + len(blocks) / 30)
+        worth = mdp.averaged(rng.random(blocks.max() + 1)[blocks])
+        # The 1 counts for the action being available.
+        if not _split(blocks, by_state(1 + mdp.sparse_moves @ worth), error, budget):
+            break
+        if number % _ROUNDS_BETWEEN_DISTANCES == 0:
+            budget.spend(20 * mdp.work)
+            _split(blocks, _distances(mdp, blocks == blocks.max()), 0, budget)
+    return blocks
 
 
-def _all_but_the_largest(members: set[int], stale_parts: list[list[int]]) -> list[list[int]]:
-    """The members that are not stale are one more part: only they reach none of the new blocks."""
-    *smaller, largest = sorted(stale_parts, key=len)
-    others = len(members) - sum(map(len, stale_parts))
-    if others >= len(largest):
-        return stale_parts
-    return [*smaller, list(members.difference(*stale_parts))] if others else smaller
+def _distances(mdp: SparseMDP, block: Array) -> Array:
+    """How far each state is from a block. Bisimilar states are equally far, so this splits at once
+    a long chain that would take a round for each state."""
+    moves, size = mdp.sparse_moves.tocoo(), len(block)
+    # Backwards, from a state to its node, and on to the states that can enter that node.
+    heads = np.append(np.arange(size), size + moves.col)
+    tails = np.append(size + mdp.node, mdp.situation[moves.row])
+    graph = sparse.csr_array((np.ones(len(heads)), (heads, tails)), (size + mdp.size,) * 2)
+    steps = csgraph.dijkstra(graph, indices=np.flatnonzero(block), unweighted=True, min_only=True)
+    return np.nan_to_num(steps[:size], posinf=-1)
 
 
-def quotient_of(
-    workspace: Workspace, budget: Budget, labels_out: PathLike | None = None
-) -> results.Quotient:
-    """The coarsest bisimulation, which is also written to `labels_out` as a labels file."""
-    found = coarsest_bisimulation(workspace, budget)
-    if labels_out is not None:
-        found.write(labels_out, workspace.structure.original)
-    return results.Quotient(
-        size=found.size, reachable_states=found.reachable_states, components=found.components
-    )
+def _split(blocks: Array, scores: Array, error: float, budget: Budget) -> bool:
+    """Cut `blocks`, in place, at each gap in `scores` of over twice `error`. Was there one?"""
+    typical = np.empty(count := blocks.max() + 1)
+    typical[blocks] = scores
+    is_uneven = np.zeros(count, bool)
+    is_uneven[blocks[abs(scores - typical[blocks]) > 2 * error]] = True
+    states = np.flatnonzero(is_uneven[blocks])
+    budget.spend(50 + len(states) / 7)
+    states = states[np.argsort(scores[states])]
+    states = states[np.argsort(blocks[states], kind="stable")]
+    begins = np.diff(blocks[states], prepend=-1) != 0
+    is_cut = ~begins & (np.diff(scores[states], prepend=0) > 2 * error)
+    cuts = np.cumsum(is_cut)
+    # The part before a block's first cut keeps the block's number.
+    moves = cuts > np.maximum.accumulate(np.where(begins, cuts, 0))
+    blocks[states[moves]] = count - 1 + cuts[moves]
+    return bool(is_cut.any())

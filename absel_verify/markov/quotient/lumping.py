@@ -6,51 +6,51 @@ This is the first pass of the `complete` method, and its evidence is the same.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import TypeVar
 
+import numpy as np
+
 from absel_verify.core.budget import Budget
-from absel_verify.markov.complete.belief_basis import (
-    BasisProof,
-    Predictions,
-    state_predictions,
-)
+from absel_verify.markov.complete.belief_basis import BasisProof, Predictions, state_predictions
 from absel_verify.markov.complete.linear_span import Vector
-from absel_verify.markov.quotient.signatures import KernelSignatures
-from absel_verify.markov.quotient.states import reachable_in
+from absel_verify.markov.quotient.signatures import Signatures
+from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions.numbers import ONE
-from absel_verify.model.factored_mdp import State
-from absel_verify.model.flat.exact import ENDED, POMDP
-from absel_verify.model.transition_kernel import TransitionKernel
+from absel_verify.model.factored_mdp import Abstraction, State
+from absel_verify.model.flat.batch_inference import Column
 
 T = TypeVar("T")
 
 
-def prove_lumpable(kernel: TransitionKernel, observed: POMDP, budget: Budget) -> BasisProof | None:
+def prove_lumpable(
+    workspace: Workspace, abstraction: Abstraction, budget: Budget
+) -> BasisProof | None:
     """None if two reachable states in one cluster behave differently."""
-    by_view: dict[State, list[int]] = defaultdict(list)
+    kernel, observed = workspace.structure.original.kernel, workspace.observed(abstraction)
+    assert kernel is not None
     budget.spend(3 * kernel.n_states + len(kernel.weight) // 20)
-    for state in reachable_in(kernel).tolist():
-        by_view[observed.view((state,))].append(state)
-    clusters = list(by_view.values())
-    block = {state: k for k, cluster in enumerate(clusters) for state in cluster} | {ENDED: ENDED}
-    signatures = KernelSignatures(kernel, budget)
-    if not all(len(cluster) == 1 or signatures.are_alike(cluster, block) for cluster in clusters):
-        return None
+    states, numbers = kernel.reachable(), dict[State, int]()
+    clusters = [numbers.setdefault(observed.view((s,)), len(numbers)) for s in states.tolist()]
+    columns, blocks = [Column(states, range(kernel.n_states))], np.append(clusters, len(numbers))
+    signatures = Signatures(workspace.structure, observed.dynamics.names, columns, len(states))
+    expected: dict[int, Hashable] = {}
+    for k, signature in signatures.in_doubt(blocks, signatures.twins(blocks, budget), budget):
+        if expected.setdefault(clusters[k], signature) != signature:
+            return None
 
     @cache
     def evidence() -> tuple[dict[int, list[Vector]], dict[int, Predictions]]:
-        bases, table = {}, {}
-        for cluster in clusters:
-            numbers = [observed.dynamics.number((state,)) for state in cluster]
-            seen = observed.observation_id[numbers[0]]
-            bases[seen] = [{state: ONE} for state in numbers]
-            table[seen] = state_predictions(observed, numbers[0], Budget())
+        bases, table = defaultdict(list), {}
+        for state in map(observed.dynamics.number, signatures.states):
+            bases[seen := observed.observation_id[state]].append({state: ONE})
+            if seen not in table:
+                table[seen] = state_predictions(observed, state, Budget())
         return bases, table
 
     bases, table = _Deferred(lambda: evidence()[0]), _Deferred(lambda: evidence()[1])
-    return BasisProof(observed, bases, table, bisimulation=True, n_states=len(block) - 1)
+    return BasisProof(observed, bases, table, bisimulation=True, n_states=len(states))
 
 
 class _Deferred(Mapping[int, T]):

@@ -1,122 +1,159 @@
-"""Which states behave alike with respect to a partition, in exact arithmetic.
+"""Which states of a block behave alike, in exact arithmetic.
 
 A state's *signature* gives, for each available action, the distribution of the reward and the next
 block. A partition is a bisimulation exactly when the states of each block have one signature.
+*Twins* send the very same numbers to the same blocks. Arrays of transitions show which states are
+twins, so a signature is worked out in rationals only where a block holds more than twins.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import count
 
 import numpy as np
 
 from absel_verify.core.budget import Budget
 from absel_verify.model.expressions.numbers import Probability
-from absel_verify.model.factored_mdp import State
-from absel_verify.model.flat.exact import ENDED, ExactMDP
-from absel_verify.model.transition_kernel import TransitionKernel
+from absel_verify.model.expressions.tree import ACTION, next_value, now
+from absel_verify.model.factored_mdp import END, REWARD, State
+from absel_verify.model.flat.batch_inference import BatchQuery, Column, grouped, rows_of
+from absel_verify.model.flat.exact import ExactStep
+from absel_verify.model.flat.sparse import Array
+from absel_verify.model.graph.graph import DependencyGraph
+from absel_verify.model.graph.partition import AVAILABLE
 
-Blocks = Mapping[int, int]  # each state's block; ENDED is its own
+_TRANSITIONS_A_BATCH = 200_000
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Signatures:
-    """States go by the numbers that `number` gives them."""
+    """`columns` give the values of the components of `cone` in `size` states, which hold all that
+    they lead to. A partition is an array with a block for each of them, and one for the end."""
 
-    def __init__(self, dynamics: ExactMDP, budget: Budget) -> None:
-        self._dynamics, self._budget = dynamics, budget
+    def __init__(
+        self, structure: DependencyGraph, cone: Sequence[str], columns: Sequence[Column], size: int
+    ) -> None:
+        self._model, self._cone, self._columns, self._size = structure.model, cone, columns, size
+        self._kernel = structure.original.kernel if cone else None
+        self._step = ExactStep(self._model, cone)
 
-    def number(self, state: State) -> int:
-        return self._dynamics.number(state)
+    @cached_property
+    def states(self) -> list[State]:
+        return rows_of(self._columns, np.arange(self._size))
 
-    def successors(self, state: int) -> Iterable[int]:
-        moves = self._dynamics.moves(state, self._budget).values()
-        return {following for outcomes in moves for _, following, _ in outcomes}
+    def twins(self, blocks: Array, budget: Budget) -> Array:
+        """For each state a twin in its block, which is its own twin."""
+        twins = np.arange(self._size)
+        crowded = np.flatnonzero(np.bincount(blocks)[blocks] > 1)
+        pending, batch_size = crowded[np.argsort(blocks[crowded], kind="stable")], 1
+        while len(batch := pending[:batch_size]):
+            find = self._rows_of_the_kernel if self._kernel else self._rows_of_the_rules
+            source, target, *marks = find(batch, budget)
+            budget.spend(200 + len(source) / 6)
+            twins[batch] = batch[_twins(blocks[batch], source, [blocks[target], *marks])]
+            is_a_trial = batch_size == 1 and 2 * len(source) <= _TRANSITIONS_A_BATCH
+            pending = pending if is_a_trial else pending[batch_size:]
+            batch_size = max(2, _TRANSITIONS_A_BATCH * len(batch) // len(source))
+        return twins
 
-    def grouped(self, states: Sequence[int], block: Blocks) -> list[list[int]]:
-        """`states`, by signature."""
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for state in states:
-            groups[self._exact(state, block)].append(state)
-        return list(groups.values())
+    def in_doubt(
+        self, blocks: Array, twins: Array, budget: Budget
+    ) -> Iterator[tuple[int, Hashable]]:
+        """Block by block where not all are twins, each that is its own twin, with its signature."""
+        firsts = np.flatnonzero(twins == np.arange(self._size))
+        doubted = firsts[np.bincount(blocks[firsts])[blocks[firsts]] > 1]
+        if not len(doubted):
+            return
+        budget.spend(self._size)
+        block_of = dict(zip([*self.states, None], blocks.tolist(), strict=True))
+        for number in doubted[np.argsort(blocks[doubted], kind="stable")].tolist():
+            state, chances = self.states[number], dict[Hashable, Probability]()
+            for action in self._step.available_actions(state):
+                outcomes = self._step.outcomes(state, action, budget)
+                budget.spend(3 + 2 * len(outcomes))
+                for reward, entered, chance in outcomes:
+                    key = action, reward, block_of[entered]
+                    chances[key] = chances[key] + chance if key in chances else chance
+            # A rational's text is in lowest terms, and far quicker to hash than the rational.
+            yield number, frozenset((key, str(chance)) for key, chance in chances.items())
 
-    def _exact(self, state: int, block: Blocks) -> Hashable:
-        moves = self._dynamics.moves(state, self._budget).items()
-        return frozenset((action, self._merged(outcomes, block)) for action, outcomes in moves)
+    def _rows_of_the_kernel(self, batch: Array, budget: Budget) -> tuple[Array, ...]:
+        """By transition: its place in `batch`, the next state, and whole numbers that fix its
+        action, its reward and, with the rest of its row, its chance."""
+        kernel, [(states, _)] = self._kernel, self._columns
+        assert kernel is not None
+        source, action = np.nonzero(kernel.available[states[batch]])
+        rows = states[batch][source].astype(np.int64) * kernel.n_actions + action
+        firsts, lengths = kernel.first_entry[rows], kernel.first_entry[rows + 1]
+        lengths = lengths - firsts
+        row = np.repeat(np.arange(len(rows)), lengths)
+        entries = np.arange(len(row)) + (firsts - np.cumsum(lengths) + lengths)[row]
+        entered = kernel.next_state[entries]
+        target = np.where(kernel.terminal[entered], self._size, self._numbers[entered])
+        floats = (one[entries].view(np.int64) for one in (kernel.reward, kernel.weight))
+        return source[row], target, action[row], *floats
 
-    def _merged(
-        self, outcomes: Sequence[tuple[Hashable, int, Probability]], block: Blocks
-    ) -> Hashable:
-        self._budget.spend(3 + 2 * len(outcomes))
-        chances: dict[Hashable, Probability] = {}
-        for reward, following, chance in outcomes:
-            key = reward, block[following]
-            chances[key] = chances[key] + chance if key in chances else chance
-        # A rational's text is in lowest terms, and far quicker to hash than the rational.
-        return frozenset((key, str(chance)) for key, chance in chances.items())
+    @cached_property
+    def _numbers(self) -> Array:
+        [(states, values)] = self._columns
+        numbers = np.zeros(len(values), np.intp)
+        numbers[states] = np.arange(self._size)
+        return numbers
+
+    def _rows_of_the_rules(self, batch: Array, budget: Budget) -> tuple[Array, ...]:
+        """The same for a factored model."""
+        actions = self._model.actions
+        source, action = np.divmod(np.arange(len(batch) * len(actions)), len(actions))
+        given = [*(one.take(batch[source]) for one in self._columns), Column(action, actions)]
+        [(codes, truths)] = self._queries[0].run(given, len(source), budget).columns
+        pairs = np.flatnonzero(np.array(list(map(bool, truths)))[codes])
+        given = [column.take(pairs) for column in given]
+        pair, weights, (*entered, reward, end), _ = self._queries[1].run(
+            given, len(pairs), budget, whole=True
+        )
+        both = [
+            Column(np.append(known.codes, new.codes), known.values)
+            for known, new in zip(self._columns, entered, strict=True)
+        ]
+        _, case = grouped(both, self._size + len(pair))
+        number = np.zeros(case.max() + 1, np.intp)
+        number[case[: self._size]] = np.arange(self._size)
+        ends = np.array(end.values, bool)[end.codes]
+        target = np.where(ends, self._size, number[case[self._size :]])
+        chance = np.fromiter(map({}.setdefault, weights.tolist(), count()), np.intp, len(pair))
+        return source[pairs][pair], target, action[pairs][pair], reward.codes, chance
+
+    @cached_property
+    def _queries(self) -> tuple[BatchQuery, BatchQuery]:
+        model, given = self._model, [*map(now, self._cone), ACTION]
+        wanted = [*map(next_value, self._cone), REWARD, END]
+        return (
+            BatchQuery(model, {AVAILABLE: model.available}, given, [AVAILABLE]),
+            BatchQuery(model, model.step_network, given, wanted),
+        )
 
 
-class KernelSignatures(Signatures):
-    """For a flat model. Rows that send the very same floats to the same blocks are the same exact
-    rows, so numbers are made exact only for states whose floats differ."""
+def _twins(blocks: Array, source: Array, marks: Sequence[Array]) -> Array:
+    """For each state, the first of its block whose transitions have the same `marks`.
 
-    def __init__(self, kernel: TransitionKernel, budget: Budget) -> None:
-        self._kernel, self._budget = kernel, budget
-        self._entered = np.where(kernel.terminal[kernel.next_state], ENDED, kernel.next_state)
-
-    def number(self, state: State) -> int:
-        return state[0]
-
-    def successors(self, state: int) -> Iterable[int]:
-        return {s for _, entries in self._rows(state) for s in self._entered[entries].tolist()}
-
-    def grouped(self, states: Sequence[int], block: Blocks) -> list[list[int]]:
-        twins = self._twins(states, block)
-        if len(twins) == 1:
-            return list(twins.values())
-        groups = super().grouped(list(twins), block)
-        return [[state for first in group for state in twins[first]] for group in groups]
-
-    def are_alike(self, states: Sequence[int], block: Blocks) -> bool:
-        """Whether `states` have one signature. It stops at the first row that differs."""
-        first, actions = states[0], self._actions(states[0])
-        known = {tuple(self._floats(first, block))}
-        for other in states[1:]:
-            if (floats := tuple(self._floats(other, block))) in known:
-                continue
-            if self._actions(other) != actions or any(
-                self._exact_row(first, action, block) != self._exact_row(other, action, block)
-                for action in actions
-            ):
-                return False
-            known.add(floats)
-        return True
-
-    def _twins(self, states: Sequence[int], block: Blocks) -> dict[int, list[int]]:
-        """The states that have the same floats, under the first of them."""
-        groups: dict[Hashable, list[int]] = defaultdict(list)
-        for state in states:
-            groups[tuple(self._floats(state, block))].append(state)
-        return {group[0]: group for group in groups.values()}
-
-    def _floats(self, state: int, block: Blocks) -> Iterator[Hashable]:
-        for action, entries in self._rows(state):
-            self._budget.spend(6 + (entries.stop - entries.start) // 2)
-            blocks = map(block.__getitem__, self._entered[entries].tolist())
-            rewards, weights = self._kernel.reward[entries], self._kernel.weight[entries]
-            yield action, *sorted(zip(blocks, rewards.tolist(), weights.tolist(), strict=True))
-
-    def _exact(self, state: int, block: Blocks) -> Hashable:
-        return tuple((a, self._exact_row(state, a, block)) for a in self._actions(state))
-
-    def _exact_row(self, state: int, action: int, block: Blocks) -> Hashable:
-        ends = self._kernel.terminal
-        row = self._kernel.row(state, action)
-        self._budget.spend(6 * len(row))
-        return self._merged([(r, ENDED if ends[s] else s, p) for r, s, p in row], block)
-
-    def _actions(self, state: int) -> list[int]:
-        return self._kernel.available[state].nonzero()[0].tolist()
-
-    def _rows(self, state: int) -> Iterator[tuple[int, slice]]:
-        return ((action, self._kernel.entries(state, action)) for action in self._actions(state))
+    `source` is ascending. Hashes only propose a twin: the marks themselves are then compared.
+    """
+    hashes = np.zeros(len(source), np.uint64)
+    for mark in marks:
+        hashes = (hashes + mark.astype(np.uint64)) * _MIXER
+        hashes ^= hashes >> 29
+    order = np.argsort(source.astype(np.uint64) << 44 | hashes >> 20)
+    own = np.arange(len(blocks))
+    first = np.searchsorted(source, own)
+    lengths = np.diff(first, append=len(source))
+    totals = np.add.reduceat(hashes * hashes, first) + blocks.astype(np.uint64) * _MIXER
+    _, examples, case = np.unique(totals, return_index=True, return_inverse=True)
+    twins = examples[case]
+    twins = np.where((lengths[twins] == lengths) & (blocks[twins] == blocks), twins, own)
+    counterpart = order[np.arange(len(source)) + (first[twins] - first)[source]]
+    for mark in marks:
+        unlike = source[mark[order] != mark[counterpart]]
+        twins[unlike] = unlike
+    return twins
