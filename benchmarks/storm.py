@@ -20,7 +20,7 @@ from stormpy.transformations import BisimulationOptions, perform_bisimulation
 from absel_verify import build_model, check
 from absel_verify.core.budget import Budget
 from absel_verify.markov.procedure import Decider
-from absel_verify.markov.quotient.coarsest import coarsest_bisimulation
+from absel_verify.markov.quotient.coarsest import quotient_of
 from absel_verify.model.factored_mdp import Model
 from benchmarks.record import table, write_report
 from support.rings import ring
@@ -79,7 +79,7 @@ def ours(q: Question) -> bool | None:
 
 
 def our_size(q: Question) -> int:
-    return coarsest_bisimulation(Decider(model_of(q)), Budget()).size
+    return quotient_of(Decider(model_of(q)), Budget()).size
 
 
 def prism_text(q: Question) -> str:

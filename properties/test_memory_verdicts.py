@@ -12,7 +12,7 @@ from absel_verify import check
 from absel_verify.core.budget import Budget
 from absel_verify.core.results import plain
 from absel_verify.markov.procedure import Decider
-from absel_verify.markov.refinement import Refiner
+from absel_verify.markov.refinement import by_frames
 from absel_verify.model import memory
 from absel_verify.model.expressions.tree import Const
 from absel_verify.model.spec.candidates import read_candidates
@@ -123,7 +123,7 @@ def test_the_frames_that_are_named_are_markov():
             read_candidates(model, keep, None, None, False),
         )
         if check(model, keep, verdict_only=True).abstractions[0].markov == "refuted":
-            refinement = Refiner(decider).by_frames(abstraction, Budget())
+            refinement = by_frames(decider, abstraction, Budget())
             found[refinement is not None] += 1
             if refinement:
                 oracle = LookingBack(model, [*keep, *refinement.memory])

@@ -14,6 +14,7 @@ from absel_verify.markov.procedure import Decider
 from absel_verify.markov.quotient import coarsest, signatures
 from absel_verify.markov.quotient.cluster_split import cluster_split
 from absel_verify.markov.quotient.lumping import prove_lumpable
+from absel_verify.model.flat.batch_inference import rows_of
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.strategies import models
 from properties.oracle import Oracle, replay_witness
@@ -44,20 +45,19 @@ def bisimilar_pairs(model):
 
 def held_against_the_definition(model):
     """Whether the quotient is neither one block nor all of the states."""
-    quotient = coarsest.coarsest_bisimulation(Decider(model), Budget())
+    structure = Decider(model).structure
+    columns, blocks = coarsest.coarsest_blocks(structure, Budget())
+    labels = dict(zip(rows_of(columns, range(len(blocks))), blocks.tolist(), strict=True))
     states, related = bisimilar_pairs(model)
-    columns = [list(model.components).index(name) for name in quotient.components]
-    labels = quotient.labels()
-    label = {state: labels[tuple(state[k] for k in columns)] for state in states}
+    label = {s: labels[tuple(s[structure.position[n]] for n in structure.core)] for s in states}
     merged = {(a, b) for a, b in itertools.product(states, repeat=2) if label[a] == label[b]}
     assert merged <= related, "it merges states that differ"
     assert merged >= related, "it parts states that are bisimilar"
-    assert quotient.size == len(set(label.values()))
-    return 1 < quotient.size < quotient.reachable_states
+    return 1 < len(set(label.values())) < len(blocks)
 
 
 def without_float_splits(monkeypatch):
-    monkeypatch.setattr(coarsest, "_split_in_floats", lambda mdp, blocks, budget: blocks)
+    monkeypatch.setattr(coarsest, "_split_in_floats", lambda mdp, blocks, budget: None)
 
 
 @pytest.mark.parametrize("floats", [True, False], ids=["with distances", "no floats, no hashes"])
@@ -65,6 +65,7 @@ def test_the_quotient_is_the_coarsest_bisimulation(monkeypatch, floats):
     monkeypatch.setattr(coarsest, "_ROUNDS_BETWEEN_DISTANCES", 1)
     if not floats:
         without_float_splits(monkeypatch)
+        monkeypatch.setattr(signatures, "_TRANSITIONS_A_BATCH", 20)
         monkeypatch.setattr(signatures, "_MIXER", signatures._MIXER * 0)
     proper = Counter()
 

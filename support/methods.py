@@ -6,10 +6,9 @@ from functools import partial
 
 from absel_verify.core.budget import Budget
 from absel_verify.markov import compositional, invariant, structural
-from absel_verify.markov.complete import method as complete
 from absel_verify.markov.decision import Decision, Method
 from absel_verify.markov.procedure import Decider
-from absel_verify.markov.schedule import Attempt, DecisionStage
+from absel_verify.markov.schedule import Attempt, DecisionStage, completely
 from absel_verify.markov.search import coupled_rollouts
 from absel_verify.markov.workspace import QUICK_WORK
 
@@ -18,7 +17,7 @@ METHODS: dict[Method, Attempt] = {
     Method.LOCAL: partial(compositional.attempt, work=QUICK_WORK, widenings=4),
     Method.INVARIANT: invariant.attempt,
     Method.SEARCH: partial(coupled_rollouts.attempt, rounds=20),
-    Method.COMPLETE: complete.attempt,
+    Method.COMPLETE: completely,
 }
 
 

@@ -23,7 +23,7 @@ from absel_verify.core.errors import InputError, Place, TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.core.results import Outcome, Record, Result, listed
 from absel_verify.formats.sources import load
-from absel_verify.markov.invariant import find_violation, neighbourhood
+from absel_verify.markov.invariant import find_violation, fixing
 from absel_verify.markov.workspace import Workspace
 from absel_verify.model.factored_mdp import END, REWARD, ModelSummary
 from absel_verify.model.flat.exact import ExactMDP
@@ -205,12 +205,9 @@ class _Classifier:
         budget.spend(10 * self.workspace.n_rules)
         if self.influence.is_seen_to_vary(name, self.kept, budget):
             return None
-        with contextlib.suppress(TooLarge, InputError):
-            near = self.workspace.dynamics(
-                neighbourhood(self.structure, [name]), budget, outputs=False
-            )
+        with contextlib.suppress(TooLarge):
             trial = budget.part(work=_WORK_TO_ENUMERATE / 8)
-            if find_violation(near, self.kept, [name], trial) is None:
+            if near := fixing(self.workspace, self.kept, [name], trial):
                 return self._fewest(near, name, budget)
         whole = self.workspace.dynamics(
             self.structure.cone_of_influence([name, *self.kept]), budget

@@ -14,7 +14,7 @@ from absel_verify.markov.decision import Decision
 from absel_verify.markov.search.coupled_rollouts import run_search
 from absel_verify.markov.search.witness_search import UnlikeStatesSearch
 from absel_verify.markov.structural import GraphProof
-from absel_verify.markov.workspace import QUICK_WORK, Workspace
+from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions.rule import roots
 from absel_verify.model.expressions.tree import ACTION, Const, Expr, next_value, now, substitute
 from absel_verify.model.factored_mdp import END, REWARD, Abstraction, State
@@ -43,7 +43,7 @@ def is_bisimulation(workspace: Workspace, decision: Decision, budget: Budget) ->
             run_search(workspace.stepper, search, _SEARCH_ROUNDS, budget.part(work=_WORK_TO_SEARCH))
             if search.found:
                 return False
-            local = prove_locally(partition, budget, work=QUICK_WORK, widenings=2)
+            local = prove_locally(partition, budget, widenings=2)
             if local and local.bisimulation:
                 return True
         allowance = budget.part(work=_WORK_TO_ENUMERATE)

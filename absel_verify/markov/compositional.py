@@ -18,7 +18,7 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.markov.open_subsystem import WIDE, OpenSubsystem
-from absel_verify.markov.workspace import Workspace
+from absel_verify.markov.workspace import QUICK_WORK, Workspace
 from absel_verify.model.expressions.rule import topological_order
 from absel_verify.model.expressions.tree import (
     ACTION,
@@ -67,7 +67,7 @@ def prove_locally(
     partition: ObservationPartition,
     budget: Budget,
     *,
-    work: int,
+    work: int = QUICK_WORK,
     widenings: int = 0,
     skip_start: bool = False,
 ) -> LocalProof | None:

@@ -41,20 +41,30 @@ class InvariantProof:
 def attempt(
     workspace: Workspace, abstraction: Abstraction, budget: Budget
 ) -> InvariantProof | None:
-    hidden = workspace.partition(abstraction, budget).hidden
-    tracked = neighbourhood(workspace.structure, hidden)
-    # With `available` left out, a rule may meet an action for which it need not be valid.
-    with contextlib.suppress(InputError):
-        dynamics = workspace.dynamics(tracked, budget, outputs=False)
-        if find_violation(dynamics, abstraction.kept_components, hidden, budget) is None:
-            return InvariantProof(tracked, hidden)
+    budget.spend(10 * workspace.n_rules)
+    kept = abstraction.kept_components
+    hidden = tuple(name for name in workspace.cone(abstraction) if name not in kept)
+    dynamics = fixing(workspace, kept, hidden, budget)
+    return dynamics and InvariantProof(dynamics.names, hidden)
+
+
+def fixing(
+    workspace: Workspace, kept: Collection[str], hidden: Sequence[str], budget: Budget
+) -> ExactMDP | None:
+    """A part of the model in all of whose states `kept` fix `hidden`, if one is found."""
+    upstream = workspace.structure.upstream(map(now, hidden))
+    for tracked in dict.fromkeys([upstream, _with_twins(workspace.structure, upstream)]):
+        # With `available` left out, a rule may meet an action for which it need not be valid.
+        with contextlib.suppress(InputError):
+            dynamics = workspace.dynamics(tracked, budget, outputs=False)
+            if find_violation(dynamics, kept, hidden, budget) is None:
+                return dynamics
     return None
 
 
-def neighbourhood(structure: DependencyGraph, hidden: Sequence[str]) -> tuple[str, ...]:
-    """What is upstream of `hidden`, with the components that might be twins of it."""
+def _with_twins(structure: DependencyGraph, upstream: Sequence[str]) -> tuple[str, ...]:
+    """`upstream`, and the components that might be twins of some of it."""
     model = structure.model
-    upstream = structure.upstream(map(now, hidden))
     inside = {
         *map(now, upstream),
         *topological_order(model.step_network, map(next_value, upstream)),

@@ -9,13 +9,9 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.errors import Limit, TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.markov.bisimulation import is_bisimulation
-from absel_verify.markov.complete import belief_basis as complete
-from absel_verify.markov.compositional import prove_locally
 from absel_verify.markov.decision import Decision, Method, Verdict
 from absel_verify.markov.schedule import QUICK_STAGES, SCHEDULE, DecisionStage
-from absel_verify.markov.structural import prove_by_graph
-from absel_verify.markov.witness import Witness
-from absel_verify.markov.workspace import QUICK_WORK, Workspace
+from absel_verify.markov.workspace import Workspace
 from absel_verify.model.factored_mdp import Abstraction
 
 __all__ = ["Decider", "Decision", "Method", "Verdict"]
@@ -60,19 +56,3 @@ class Decider(Workspace):
     def bisimulation(self, decision: Decision, budget: Budget) -> bool | None:
         """Whether states that look alike behave alike; None if that could not be settled."""
         return is_bisimulation(self, decision, budget)
-
-    def only_first_step_differs(self, decision: Decision, budget: Budget) -> bool:
-        """Whether a refuted abstraction is proved Markov from its second step on."""
-        witness, abstraction = decision.evidence, decision.abstraction
-        if not isinstance(witness, Witness) or witness.histories[0].steps or not witness.length:
-            return False
-        with contextlib.suppress(TooLarge):
-            self.count_a_walk(budget)
-            if prove_by_graph(self.structure, abstraction, from_the_start=False):
-                return True
-            if self.is_small(abstraction):
-                found = complete.decide(self.observed(abstraction, budget), budget, skip_start=True)
-                return isinstance(found, complete.BasisProof)
-            partition = self.partition(abstraction, budget)
-            return prove_locally(partition, budget, work=QUICK_WORK, skip_start=True) is not None
-        return False

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from operator import attrgetter
-from typing import NamedTuple
 
 from msgspec import field
 
@@ -14,10 +13,14 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.core.results import Record
+from absel_verify.markov.complete import belief_basis as complete
+from absel_verify.markov.compositional import prove_locally
 from absel_verify.markov.decision import Decision, Verdict
 from absel_verify.markov.procedure import Decider
 from absel_verify.markov.quotient.cluster_split import cluster_split
 from absel_verify.markov.quotient.results import ClusterSplit
+from absel_verify.markov.structural import prove_by_graph
+from absel_verify.markov.witness import Witness
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import now
 from absel_verify.model.factored_mdp import Abstraction
@@ -52,12 +55,12 @@ def refinements(
     """None of them unless it is refuted. `frames` says whether to try stacking frames too."""
     if decision.verdict != Verdict.REFUTED:
         return Refinements()
-    abstraction, refiner = decision.abstraction, Refiner(decider)
+    abstraction = decision.abstraction
     announce(f"refining {abstraction.name}")
     split = cluster_split(decider, decision, budget.part(share=0.4))
-    first_step_only = decider.only_first_step_differs(decision, budget.part(share=0.4))
-    components, fewest = refiner.by_components(abstraction, budget.part(share=0.7))
-    count, memory = (frames and refiner.by_frames(abstraction, budget)) or (None, None)
+    first_step_only = only_first_step_differs(decider, decision, budget.part(share=0.4))
+    components, fewest = by_components(decider, abstraction, budget.part(share=0.7))
+    count, memory = (frames and by_frames(decider, abstraction, budget)) or (None, None)
     return Refinements(
         first_step_only=first_step_only,
         refinement=components,
@@ -68,96 +71,96 @@ def refinements(
     )
 
 
-class Refinement(NamedTuple):
-    components: tuple[str, ...]
-    fewest: bool  # every smaller set was refuted
+def only_first_step_differs(decider: Decider, decision: Decision, budget: Budget) -> bool:
+    """Whether a refuted abstraction is proved Markov from its second step on."""
+    witness, abstraction = decision.evidence, decision.abstraction
+    if not isinstance(witness, Witness) or witness.histories[0].steps or not witness.length:
+        return False
+    with contextlib.suppress(TooLarge):
+        decider.count_a_walk(budget)
+        if prove_by_graph(decider.structure, abstraction, from_the_start=False):
+            return True
+        if decider.is_small(abstraction):
+            found = complete.decide(decider.observed(abstraction, budget), budget, skip_start=True)
+            return isinstance(found, complete.BasisProof)
+        return bool(prove_locally(decider.partition(abstraction, budget), budget, skip_start=True))
+    return False
 
 
-class FrameRefinement(NamedTuple):
-    """So many frames are Markov. Of what they add, `memory` is enough."""
+def by_components(
+    decider: Decider, abstraction: Abstraction, budget: Budget
+) -> tuple[tuple[str, ...], bool]:
+    """Components that are proved to make it Markov, and whether every smaller set was refuted."""
+    structure, kept = decider.structure, abstraction.kept_components
+    cone, model = decider.cone(abstraction), structure.original
+    sure = structure.ordered(set(cone) - kept - structure.iid_noise(cone))
+    if len(sure) > _MAX_TRIES:
+        return sure, False
 
-    frames: int
-    memory: tuple[str, ...]
+    def verdict(added: tuple[str, ...]) -> Verdict:
+        entries = {name: model.features.get(name) or Rule(now(name)) for name in added}
+        return _verdict(decider, abstraction, entries, budget)
+
+    # A flat model's one component is everything, so its features come first.
+    features = tuple(name for name in model.features if name not in abstraction.entries)
+    if model.without_memory.kernel and features and verdict(features) == Verdict.PROVED:
+        features = _shrunk(features, verdict, budget)
+        return features, len(features) == 1
+    # What only another abstraction remembers is no part of the user's model.
+    dropped = (name for name in model.without_memory.components if name not in kept)
+    pool = list(dict.fromkeys([*sure, *dropped]))
+    smaller = (s for size in range(1, len(sure)) for s in itertools.combinations(pool, size))
+    fewest = True
+    for number, added in enumerate(smaller):
+        if number == _MAX_TRIES or budget.has_run_out:
+            return _shrunk(sure, verdict, budget), False
+        if (found := verdict(added)) == Verdict.PROVED:
+            return structure.ordered(added), fewest or len(added) == 1
+        fewest = fewest and found == Verdict.REFUTED
+    return sure, fewest
 
 
-class Refiner:
-    """Whatever it names is proved to make the abstraction Markov."""
-
-    def __init__(self, decider: Decider) -> None:
-        self._decider, self._structure = decider, decider.structure
-
-    def by_components(self, abstraction: Abstraction, budget: Budget) -> Refinement:
-        structure, kept = self._structure, abstraction.kept_components
-        cone = structure.cone_of_influence(abstraction.reads)
-        sure = structure.ordered(set(cone) - kept - structure.iid_noise(cone))
-        if len(sure) > _MAX_TRIES:
-            return Refinement(sure, fewest=False)
-
-        def is_enough(added: tuple[str, ...]) -> bool:
-            return self._verdict(abstraction, added, budget) == Verdict.PROVED
-
-        # A flat model's one component is everything, so its features come first.
-        features = tuple(k for k in structure.original.features if k not in abstraction.entries)
-        if structure.original.without_memory.kernel and features and is_enough(features):
-            features = _shrunk(features, is_enough, budget)
-            return Refinement(features, fewest=len(features) == 1)
-        # What only another abstraction remembers is no part of the user's model.
-        dropped = (c for c in structure.original.without_memory.components if c not in kept)
-        pool = list(dict.fromkeys([*sure, *dropped]))
-        smaller = (s for size in range(1, len(sure)) for s in itertools.combinations(pool, size))
-        fewest = True
-        for number, added in enumerate(smaller):
-            if number == _MAX_TRIES or budget.has_run_out:
-                return Refinement(_shrunk(sure, is_enough, budget), fewest=False)
-            verdict = self._verdict(abstraction, added, budget)
-            if verdict == Verdict.PROVED:
-                return Refinement(structure.ordered(added), fewest or len(added) == 1)
-            fewest = fewest and verdict == Verdict.REFUTED
-        return Refinement(sure, fewest)
-
-    def by_frames(self, abstraction: Abstraction, budget: Budget) -> FrameRefinement | None:
-        """The fewest frames that a quick try proves Markov, if up to three are."""
-        if len(self._decider.cone(abstraction)) + len(abstraction.entries) > _MAX_ENTRIES_TO_STACK:
-            return None
-        budget = budget.part(work=_WORK_ON_FRAMES)
-        # An entry may have too many values to remember.
-        with contextlib.suppress(InputError, TooLarge):
-            for frames in range(2, _MAX_FRAMES + 1):
-                budget.spend(_WORK_TO_STACK_A_RULE * frames * self._decider.n_rules)
-                if found := self._stacked(abstraction, frames, budget):
-                    return found
+def by_frames(
+    decider: Decider, abstraction: Abstraction, budget: Budget
+) -> tuple[int, tuple[str, ...]] | None:
+    """The fewest frames that a quick try proves Markov, and what of them is enough."""
+    if len(decider.cone(abstraction)) + len(abstraction.entries) > _MAX_ENTRIES_TO_STACK:
         return None
+    model, budget = decider.structure.original.without_memory, budget.part(work=_WORK_ON_FRAMES)
 
-    def _stacked(
-        self, abstraction: Abstraction, frames: int, budget: Budget
-    ) -> FrameRefinement | None:
-        model = self._structure.original.without_memory
+    def enough_of(frames: int) -> tuple[str, ...] | None:
+        budget.spend(_WORK_TO_STACK_A_RULE * frames * decider.n_rules)
         stacked = with_frames(abstraction, frames, taken=model.components)
-        decider = Decider(remembering(model, [stacked]), self._decider.seed)
+        with_memory = Decider(remembering(model, [stacked]), decider.seed)
+        base = Abstraction(abstraction.name, abstraction.entries, stacked.memory)
 
-        def is_enough(added: tuple[str, ...]) -> bool:
-            entries = {label: stacked.entries[label] for label in (*abstraction.entries, *added)}
-            larger = Abstraction(abstraction.name, entries, stacked.memory)
-            return decider.decide([larger], budget, quick=True)[0].verdict == Verdict.PROVED
+        def verdict(added: tuple[str, ...]) -> Verdict:
+            return _verdict(with_memory, base, {k: stacked.entries[k] for k in added}, budget)
 
         added = tuple(label for label in stacked.entries if label not in abstraction.entries)
-        if not is_enough(added):
-            return None
-        return FrameRefinement(frames, _shrunk(added, is_enough, budget))
+        return _shrunk(added, verdict, budget) if verdict(added) == Verdict.PROVED else None
 
-    def _verdict(self, abstraction: Abstraction, added: Iterable[str], budget: Budget) -> Verdict:
-        features = self._structure.original.features
-        entries = {**abstraction.entries, **{k: features.get(k) or Rule(now(k)) for k in added}}
-        larger = Abstraction(abstraction.name, entries, abstraction.memory)
-        return self._decider.decide([larger], budget, quick=True)[0].verdict
+    # An entry may have too many values to remember.
+    with contextlib.suppress(InputError, TooLarge):
+        for frames in range(2, _MAX_FRAMES + 1):
+            if (memory := enough_of(frames)) is not None:
+                return frames, memory
+    return None
+
+
+def _verdict(
+    decider: Decider, abstraction: Abstraction, added: Mapping[str, Rule], budget: Budget
+) -> Verdict:
+    larger = Abstraction(abstraction.name, {**abstraction.entries, **added}, abstraction.memory)
+    return decider.decide([larger], budget, quick=True)[0].verdict
 
 
 def _shrunk(
-    added: tuple[str, ...], is_enough: Callable[[tuple[str, ...]], bool], budget: Budget
+    added: tuple[str, ...], verdict: Callable[[tuple[str, ...]], Verdict], budget: Budget
 ) -> tuple[str, ...]:
     """`added`, less each one in turn that the others do without."""
     for name in added:
         fewer = tuple(other for other in added if other != name)
-        if fewer and not budget.has_run_out and is_enough(fewer):
+        if fewer and not budget.has_run_out and verdict(fewer) == Verdict.PROVED:
             added = fewer
     return added

@@ -16,7 +16,7 @@ from functools import partial
 
 from absel_verify.core.budget import Budget
 from absel_verify.markov import compositional, invariant, structural
-from absel_verify.markov.complete import method as complete
+from absel_verify.markov.complete.induced_mdp import evidence_for
 from absel_verify.markov.decision import Evidence, Method
 from absel_verify.markov.search import coupled_rollouts
 from absel_verify.markov.workspace import FEW_TRANSITIONS, QUICK_WORK, Workspace
@@ -45,9 +45,26 @@ def _local(widenings: int, work_a_group: int, work: float) -> DecisionStage:
     return DecisionStage(Method.LOCAL, attempt, work)
 
 
+def completely(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> Evidence:
+    return evidence_for(workspace.observed(abstraction, budget), list(abstraction.entries), budget)
+
+
 def _complete_up_to(transitions: int, work: float) -> DecisionStage:
-    attempt = partial(complete.attempt_if_small, most=transitions)
+    def attempt(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> Evidence | None:
+        budget.spend()
+        is_small = workspace.is_small(abstraction, transitions)
+        return completely(workspace, abstraction, budget) if is_small else None
+
     return DecisionStage(Method.COMPLETE, attempt, work)
+
+
+def _lumping(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> Evidence | None:
+    if not (workspace.structure.original.kernel and workspace.cone(abstraction)):
+        return None
+    # Other models do not wait for SciPy.
+    from absel_verify.markov.quotient.lumping import prove_lumpable
+
+    return prove_lumpable(workspace, abstraction, budget)
 
 
 # These serve where many sets are tried.
@@ -57,19 +74,19 @@ QUICK_STAGES = (
     # On a tiny model this is quicker than setting up anything else.
     _complete_up_to(1_000, QUICK_WORK),
     # A flat model's rows can be compared as floats, and the first that differs ends it.
-    DecisionStage(Method.COMPLETE, complete.attempt_if_lumpable),
+    DecisionStage(Method.COMPLETE, _lumping),
     # Most faults show within one step of the start.
     _search(coupled_rollouts.EARLY_ROUNDS, _MILLION),
     # On a small model this is sure to answer, and soon.
     _complete_up_to(FEW_TRANSITIONS, 8 * _MILLION),
     # Small groups are cheap in a model of any size.
     _local(0, QUICK_WORK, _MILLION),
-    # Few of a large model's states may be reachable.
-    DecisionStage(Method.COMPLETE, complete.attempt, 5 * QUICK_WORK),
-    # These rounds go deeper, and act out the failures of groups.
-    _search(14, 3 * _MILLION),
     # Twins and one-hot codes have few states of their own.
     DecisionStage(Method.INVARIANT, invariant.attempt, QUICK_WORK),
+    # Few of a large model's states may be reachable.
+    DecisionStage(Method.COMPLETE, completely, 5 * QUICK_WORK),
+    # These rounds go deeper, and act out the failures of groups.
+    _search(14, 3 * _MILLION),
     # A group may pass once its inputs follow their own rules.
     _local(4, QUICK_WORK, _MILLION),
 )
@@ -82,9 +99,9 @@ SCHEDULE = (
     # A group's inputs may be ruled from far upstream.
     _local(12, 15 * QUICK_WORK, 2 * _MILLION),
     # Only this method always answers, given the work.
-    DecisionStage(Method.COMPLETE, complete.attempt, 28 * _MILLION),
+    DecisionStage(Method.COMPLETE, completely, 28 * _MILLION),
     # The rest is for more than the default effort, or for where enumerating fails at once.
     _search(20_000, 30 * _MILLION),
-    DecisionStage(Method.COMPLETE, complete.attempt),
+    DecisionStage(Method.COMPLETE, completely),
     _search(20_000, math.inf),
 )

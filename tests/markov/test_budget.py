@@ -8,7 +8,7 @@ from absel_verify import build_model, classify, load, theorems
 from absel_verify.core.budget import Budget, limited
 from absel_verify.core.errors import TooLarge
 from absel_verify.markov.procedure import Decider, Decision, Method
-from absel_verify.markov.quotient.coarsest import coarsest_bisimulation
+from absel_verify.markov.quotient.coarsest import quotient_of
 from absel_verify.markov.schedule import SCHEDULE
 from absel_verify.model.flat.exact import model_dynamics
 from absel_verify.model.graph import pruning
@@ -78,4 +78,4 @@ def test_hypotheses_that_had_no_time_are_named_and_undecided(cli):
 
 def test_the_coarsest_bisimulation_keeps_to_its_budget():
     with pytest.raises(TooLarge, match="--timeout"):
-        coarsest_bisimulation(Decider(load("inventory")), Budget(0))
+        quotient_of(Decider(load("inventory")), Budget(0))

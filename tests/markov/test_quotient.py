@@ -7,10 +7,10 @@ from absel_verify import build_model, check, load
 from absel_verify.core.budget import Budget
 from absel_verify.formats.importers.tabular import from_arrays
 from absel_verify.markov.procedure import Decider
-from absel_verify.markov.quotient.coarsest import coarsest_bisimulation
-from absel_verify.markov.refinement import Refiner
-from absel_verify.model.transition_kernel import TransitionKernel
+from absel_verify.markov.quotient.coarsest import quotient_of
+from absel_verify.markov.refinement import by_components
 from absel_verify.model.spec.abstractions import abstraction_of
+from absel_verify.model.transition_kernel import TransitionKernel
 
 BIT = {"values": [0, 1], "start": "bernoulli(1/2)"}
 COUNTER = {"values": "range(300)", "start": 0, "next": "(t + 1) % 300"}
@@ -43,8 +43,7 @@ def model_of(reward, **components):
     ],
 )
 def test_its_labels_file_is_proved_a_bisimulation(model, size, tmp_path):
-    quotient = coarsest_bisimulation(Decider(model), Budget())
-    quotient.write(path := tmp_path / "labels.csv", model)
+    quotient = quotient_of(Decider(model), Budget(), path := tmp_path / "labels.csv")
     [result] = check(model, path, verdict_only=True).abstractions
     assert (quotient.size, result.markov, result.bisimulation) == (size, "proved", True)
 
@@ -68,5 +67,5 @@ def test_a_flat_model_is_lumped_without_making_a_row_exact(monkeypatch, clusters
 def test_a_flat_model_is_refined_by_its_features_before_its_state():
     state = np.arange(12)
     model = doubled(6, features={"copy": state // 6, "low": state % 2, "high": state % 6 // 2})
-    refinement = Refiner(Decider(model)).by_components(abstraction_of(model, "low"), Budget())
+    refinement = by_components(Decider(model), abstraction_of(model, "low"), Budget())
     assert refinement == (("high",), True)

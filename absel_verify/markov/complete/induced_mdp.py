@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 
 from absel_verify.core.budget import Budget
 from absel_verify.markov.complete.belief_basis import (
+    BasisProof,
     HistoryNode,
-    Mismatch,
     Observation,
     Predictions,
     by_label,
+    decide,
     successors,
 )
 from absel_verify.markov.witness import (
@@ -27,8 +28,10 @@ from absel_verify.model.expressions.numbers import ZERO, Probability, Value
 from absel_verify.model.flat.exact import ENDED, POMDP, Vector
 
 
-def witness_of(observed: POMDP, mismatch: Mismatch, labels: Sequence[str]) -> Witness:
-    """The predictions are worked out afresh, in rationals, along both histories."""
+def evidence_for(observed: POMDP, labels: Sequence[str], budget: Budget) -> BasisProof | Witness:
+    """The complete decision. A witness's predictions are worked out afresh, in rationals."""
+    if isinstance(mismatch := decide(observed, budget), BasisProof):
+        return mismatch
     paths, beliefs = zip(
         *(_replayed(observed, node) for node in (mismatch.first, mismatch.second)), strict=True
     )

@@ -9,7 +9,7 @@ from functools import cached_property
 from absel_verify.core.budget import Budget
 from absel_verify.core.results import listed
 from absel_verify.markov.complete import belief_basis as complete
-from absel_verify.markov.complete.induced_mdp import witness_of
+from absel_verify.markov.complete.induced_mdp import evidence_for
 from absel_verify.markov.witness import Witness
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.tree import Var, now
@@ -73,11 +73,7 @@ class ReachableStates:
 
     def decide(self, abstraction: Abstraction) -> complete.BasisProof | Witness:
         """The complete decision alone, which owes nothing to the theorems."""
-        observed = self.observed(abstraction)
-        found = complete.decide(observed, self.budget)
-        if isinstance(found, complete.BasisProof):
-            return found
-        return witness_of(observed, found, list(abstraction.entries))
+        return evidence_for(self.observed(abstraction), list(abstraction.entries), self.budget)
 
     def clash(self, triples: Iterable[tuple[int, object, object]]) -> Clash | None:
         """Of (state, key, value) triples, the first with one key and different values."""

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Hashable
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -22,74 +21,62 @@ from scipy.sparse import csgraph
 from absel_verify.core.budget import Budget
 from absel_verify.core.files import PathLike
 from absel_verify.core.progress import announce
+from absel_verify.markov.quotient.results import Quotient
 from absel_verify.markov.quotient.signatures import Signatures
 from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions.tree import now
-from absel_verify.model.factored_mdp import Model, State
 from absel_verify.model.flat.batch_inference import Column, grouped, rows_of
 from absel_verify.model.flat.enumeration import enumerate_states
 from absel_verify.model.flat.sparse import EPSILON, UNDERFLOW, Array, SparseMDP
+from absel_verify.model.graph.graph import DependencyGraph
 from absel_verify.model.spec.labels_file import write_labels_file
 
 _MARGIN = 8  # on the error bounds, which cover one backup and not the sums around it
 _ROUNDS_BETWEEN_DISTANCES = 12
 
 
-@dataclass(frozen=True)
-class Partition:
-    """`blocks` gives a block to each reachable state of `components`, which are all that matter."""
+def quotient_of(
+    workspace: Workspace, budget: Budget, labels_out: PathLike | None = None
+) -> Quotient:
+    """The coarsest bisimulation, which is also written to `labels_out` as a labels file.
 
-    components: tuple[str, ...]
-    columns: list[Column]
-    blocks: Array
-
-    @property
-    def size(self) -> int:
-        return int(np.count_nonzero(np.bincount(self.blocks)))
-
-    @property
-    def reachable_states(self) -> int:
-        return len(self.blocks)
-
-    def labels(self) -> dict[State, int]:
-        """The states in order, with their blocks numbered from 0 as they come."""
-        order, _ = grouped(self.columns, len(self.blocks))
-        pairs = zip(rows_of(self.columns, order), self.blocks[order].tolist(), strict=True)
-        names: dict[int, int] = {}
-        return {state: names.setdefault(block, len(names)) for state, block in pairs}
-
-    def write(self, path: PathLike, model: Model) -> None:
-        """As a labels file, which `--labels` reads."""
-        if self.components:
-            rows = [(*state, label) for state, label in self.labels().items()]
-            write_labels_file(path, model, self.components, rows)
-        else:  # the file needs a column, though none matters
-            name, component = next(iter(model.components.items()))
-            write_labels_file(path, model, [name], [(item, 0) for item in component.values])
+    It raises `TooLarge` if the states cannot be enumerated and compared within `budget`.
+    """
+    model, core = workspace.structure.original, workspace.structure.core
+    columns, blocks = coarsest_blocks(workspace.structure, budget)
+    if labels_out is not None and core:
+        order, names = grouped(columns, len(blocks))[0], dict[int, int]()
+        pairs = zip(rows_of(columns, order), blocks[order].tolist(), strict=True)
+        rows = [(*state, names.setdefault(block, len(names))) for state, block in pairs]
+        write_labels_file(labels_out, model, core, rows)
+    elif labels_out is not None:  # the file needs a column, though none matters
+        name, component = next(iter(model.components.items()))
+        write_labels_file(labels_out, model, [name], [(item, 0) for item in component.values])
+    return Quotient(size=len(np.unique(blocks)), reachable_states=len(blocks), components=core)
 
 
-def coarsest_bisimulation(workspace: Workspace, budget: Budget) -> Partition:
-    """It raises `TooLarge` if the states cannot be enumerated and compared within `budget`."""
+def coarsest_blocks(structure: DependencyGraph, budget: Budget) -> tuple[list[Column], Array]:
+    """The reachable states of the components that matter, and a block for each."""
     announce("finding the coarsest bisimulation")
-    structure, core = workspace.structure, workspace.structure.core
     budget.spend()
+    core = structure.core
     enumerated = enumerate_states(structure, core, budget)
     mdp, columns = enumerated.mdp, [enumerated.columns[now(name)] for name in core]
     size = len(mdp.node) - 1
     signatures = Signatures(structure, core, columns, size)
     blocks = (np.arange(size + 1) == size).astype(np.intp)  # the end is by itself
     while True:
-        blocks = _split_in_floats(mdp, blocks, budget)
+        _split_in_floats(mdp, blocks, budget)
         twins = signatures.twins(blocks, budget)
         kinds, numbers = np.zeros(size), dict[Hashable, int]()
         for state, signature in signatures.in_doubt(blocks, twins, budget):
             kinds[state] = numbers.setdefault(signature, len(numbers))
         if not _split(blocks, np.append(kinds[twins], 0), 0, budget):
-            return Partition(core, columns, blocks[:-1])
+            return columns, blocks[:-1]
 
 
-def _split_in_floats(mdp: SparseMDP, blocks: Array, budget: Budget) -> Array:
-    """States that end up in different blocks are not bisimilar."""
+def _split_in_floats(mdp: SparseMDP, blocks: Array, budget: Budget) -> None:
+    """Cut `blocks`, in place, between states that are surely not bisimilar."""
     rng, n_actions = np.random.default_rng(0), int(mdp.action.max()) + 1
     by_pair = rng.random(n_actions)[mdp.action]
 
@@ -105,11 +92,10 @@ def _split_in_floats(mdp: SparseMDP, blocks: Array, budget: Budget) -> Array:
         worth = mdp.averaged(rng.random(blocks.max() + 1)[blocks])
         # The 1 counts for the action being available.
         if not _split(blocks, by_state(1 + mdp.sparse_moves @ worth), error, budget):
-            break
+            return
         if number % _ROUNDS_BETWEEN_DISTANCES == 0:
             budget.spend(20 * mdp.work)
             _split(blocks, _distances(mdp, blocks == blocks.max()), 0, budget)
-    return blocks
 
 
 def _distances(mdp: SparseMDP, block: Array) -> Array:

@@ -47,14 +47,13 @@ class Signatures:
         """For each state a twin in its block, which is its own twin."""
         twins = np.arange(self._size)
         crowded = np.flatnonzero(np.bincount(blocks)[blocks] > 1)
-        pending, batch_size = crowded[np.argsort(blocks[crowded], kind="stable")], 1
-        while len(batch := pending[:batch_size]):
-            find = self._rows_of_the_kernel if self._kernel else self._rows_of_the_rules
+        pending, batch_size = crowded[np.argsort(blocks[crowded], kind="stable")], 2
+        find = self._rows_of_the_kernel if self._kernel else self._rows_of_the_rules
+        while len(batch := pending[:batch_size]) > 1:
             source, target, *marks = find(batch, budget)
             budget.spend(200 + len(source) / 6)
-            twins[batch] = batch[_twins(blocks[batch], source, [blocks[target], *marks])]
-            is_a_trial = batch_size == 1 and 2 * len(source) <= _TRANSITIONS_A_BATCH
-            pending = pending if is_a_trial else pending[batch_size:]
+            twins[batch] = twins[batch[_twins(blocks[batch], source, [blocks[target], *marks])]]
+            pending = pending[batch_size - 1 :]  # the overlap joins the twins of two batches
             batch_size = max(2, _TRANSITIONS_A_BATCH * len(batch) // len(source))
         return twins
 
@@ -86,8 +85,8 @@ class Signatures:
         assert kernel is not None
         source, action = np.nonzero(kernel.available[states[batch]])
         rows = states[batch][source].astype(np.int64) * kernel.n_actions + action
-        firsts, lengths = kernel.first_entry[rows], kernel.first_entry[rows + 1]
-        lengths = lengths - firsts
+        firsts = kernel.first_entry[rows]
+        lengths = kernel.first_entry[rows + 1] - firsts
         row = np.repeat(np.arange(len(rows)), lengths)
         entries = np.arange(len(row)) + (firsts - np.cumsum(lengths) + lengths)[row]
         entered = kernel.next_state[entries]
