@@ -58,6 +58,14 @@ def _complete_up_to(transitions: int, work: float) -> DecisionStage:
     return DecisionStage(Method.COMPLETE, attempt, work)
 
 
+def _if_narrow(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> Evidence:
+    """It gives up early where the start and one step alone are costly."""
+    probe = budget.part(work=QUICK_WORK / 2)
+    dynamics = workspace.dynamics(workspace.cone(abstraction), probe)
+    dynamics.moves(next(iter(dynamics.starts(probe)[0])), probe)
+    return completely(workspace, abstraction, budget)
+
+
 def _lumping(workspace: Workspace, abstraction: Abstraction, budget: Budget) -> Evidence | None:
     if not (workspace.structure.original.kernel and workspace.cone(abstraction)):
         return None
@@ -84,7 +92,7 @@ QUICK_STAGES = (
     # Twins and one-hot codes have few states of their own.
     DecisionStage(Method.INVARIANT, invariant.attempt, QUICK_WORK),
     # Few of a large model's states may be reachable.
-    DecisionStage(Method.COMPLETE, completely, 5 * QUICK_WORK),
+    DecisionStage(Method.COMPLETE, _if_narrow, 10 * QUICK_WORK),
     # These rounds go deeper, and act out the failures of groups.
     _search(14, 3 * _MILLION),
     # A group may pass once its inputs follow their own rules.

@@ -29,7 +29,7 @@ Observation = tuple[int, int]  # a reward_id, and the next abstract state or END
 Predictions = dict[Value, dict[Observation, Any]]  # by available action
 
 
-_LARGE_NUMBER_BITS = 1_500
+_LARGE_NUMBER_BITS = 256
 
 
 class HistoryNode(NamedTuple):

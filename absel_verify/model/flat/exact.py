@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
-from typing import Self
+from functools import partial
+from typing import Self, TypeVar
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import Limit, TooLarge
@@ -14,6 +14,9 @@ from absel_verify.model.expressions.tree import ACTION, next_value, now
 from absel_verify.model.factored_mdp import END, REWARD, Abstraction, Model, State
 from absel_verify.model.graph.walks import breadth_first
 from absel_verify.model.inference.variable_elimination import Joint, Query, tuple_getter
+
+K = TypeVar("K")
+T = TypeVar("T")
 
 ENDED = -1
 
@@ -49,51 +52,59 @@ class ExactMDP:
         self._state_numbers: dict[State | None, int] = {None: ENDED}
         self._reward_ids: dict[Hashable, int] = {}
         self._visited: dict[int, Moves] = {}
+        self._starts: dict[None, tuple[list[Vector] | TooLarge, float]] = {}
         self._known: dict[int, tuple[Moves | TooLarge, float]] = {}
 
     def visit(self) -> Self:
         self._visited, self.work_of_the_visit = {}, 0
         return self
 
-    def starts(self) -> list[Vector]:
-        if isinstance(self._starts, TooLarge):
-            raise self._starts
-        return self._starts
+    def starts(self, budget: Budget | None = None) -> list[Vector]:
+        def numbered() -> list[Vector]:
+            distributions = self._start_distributions()
+            return [{self.number(s): p for s, p in one.items()} for one in distributions]
 
-    @cached_property
-    def _starts(self) -> list[Vector] | TooLarge:
-        try:
-            distributions = list(self._start_distributions())
-        except TooLarge as error:
-            return _lasting(error)
-        return [{self.number(s): p for s, p in one.items()} for one in distributions]
+        return self._recalled(self._starts, None, numbered, budget or Budget())
 
     def moves(self, state: int, budget: Budget) -> Moves:
         if (visited := self._visited.get(state)) is not None:
             return visited
-        if state in self._known:
-            budget.spend(self._known[state][1])
+        found = self._recalled(self._known, state, partial(self._worked_out, state), budget)
+        self._visited[state] = found
+        if len(self._visited) % 512 == 0:
+            announce(f"enumerated {len(self._visited):,} of {len(self.states):,} states met")
+        return found
+
+    def _recalled(
+        self,
+        known: dict[K, tuple[T | TooLarge, float]],
+        key: K,
+        work_out: Callable[[], T],
+        budget: Budget,
+    ) -> T:
+        """What `work_out` gives, which is counted each time but done once."""
+        if key in known:
+            budget.spend(known[key][1])
         else:
             before, self.budget = budget.work_spent, budget
-            self._known[state] = self._worked_out(state), budget.work_spent - before
-            if len(self._known) % 512 == 0:
-                announce(f"enumerated {len(self._known):,} of {len(self.states):,} states met")
-        found, work = self._known[state]
+            try:
+                known[key] = work_out(), budget.work_spent - before
+            except TooLarge as error:
+                if error.limit is not Limit.SIZE:  # more work, time or memory may help
+                    raise
+                known[key] = error.with_traceback(None), budget.work_spent - before
+        found, work = known[key]
         self.work_of_the_visit += work
         if isinstance(found, TooLarge):
             raise found
-        self._visited[state] = found
         return found
 
-    def _worked_out(self, state: int) -> Moves | TooLarge:
+    def _worked_out(self, state: int) -> Moves:
         found: Moves = {}
         reward_id, number = self._reward_id, self.number
-        try:
-            for action, outcomes in self._steps(self.states[state]):
-                found[action] = [(reward_id(r), number(entered), p) for r, entered, p in outcomes]
-                self.budget.spend(4 + len(found[action]) * (1 + len(self.names) // 16))
-        except TooLarge as error:
-            return _lasting(error)
+        for action, outcomes in self._steps(self.states[state]):
+            found[action] = [(reward_id(r), number(entered), p) for r, entered, p in outcomes]
+            self.budget.spend(4 + len(found[action]) * (1 + len(self.names) // 16))
         return found
 
     def reachable(self, budget: Budget) -> Iterator[int]:
@@ -105,7 +116,7 @@ class ExactMDP:
             budget.spend(2 + len(entered) // 8)
             return entered
 
-        return breadth_first((state for start in self.starts() for state in start), successors)
+        return breadth_first((state for start in self.starts(budget) for state in start), successors)
 
     def number(self, state: State | None) -> int:
         if (number := self._state_numbers.get(state)) is None:
@@ -118,13 +129,6 @@ class ExactMDP:
             number = self._reward_ids[reward] = len(self.rewards)
             self.rewards.append(reward)
         return number
-
-
-def _lasting(error: TooLarge) -> TooLarge:
-    """The error, to be remembered, if more work, time or memory would not help."""
-    if error.limit is not Limit.SIZE:
-        raise error
-    return error.with_traceback(None)
 
 
 class POMDP:
@@ -201,7 +205,7 @@ def model_dynamics(model: Model, names: Sequence[str], *, outputs: bool = True) 
         if names and model.kernel:
             return [{(state,): p for state, p in model.kernel.exact_start().items()}]
         query = Query(model.start_network, [], list(map(now, names)), max_rows=max_rows(len(names)))
-        return [query.distribution()]
+        return [query.distribution(budget=dynamics.budget)]
 
     def steps(state: State) -> Steps:
         for action in step.available_actions(state):

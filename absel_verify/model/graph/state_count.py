@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.tree import Const, Expr, Var, nodes, substitute
-from absel_verify.model.factored_mdp import HIDDEN, Abstraction, Model
+from absel_verify.model.factored_mdp import Abstraction, Model
 
 _MOST_SUBSTITUTIONS = 50_000
 
@@ -39,7 +39,7 @@ def _log10_values(model: Model, entries: Sequence[Expr]) -> float:
 
 def _views_by_context(model: Model, entries: Sequence[Expr]) -> set[tuple[Expr, ...]]:
     """The entries with each value of what decides the context filled in, if those are few."""
-    hidden = Const(HIDDEN)
+    hidden = Const(model.hidden)
     choosing = [expr for expr in entries if expr.op and hidden in nodes([expr])]
     guards = sorted({v for e in nodes(choosing) if e.op is ops.IF for v in e.args[0].reads})
     axes = [model.components[var.name].values for var in guards]

@@ -8,7 +8,6 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.markov.complete.induced_mdp import markov_table
 from absel_verify.markov.procedure import Decider, Verdict
-from absel_verify.model.factored_mdp import HIDDEN
 from absel_verify.model.selection_task import CHOOSING, TASK_ABSTRACTION, switch_to, task_of
 from absel_verify.paper.theory.applicability import Coverage
 from absel_verify.paper.theory.hypotheses import blind_switch
@@ -69,6 +68,6 @@ def _solved(coverage: Coverage, budget: Budget) -> tuple[float | None, list[Cand
     for (seen, action), played in zip(pairs, solution.policy, strict=False):
         if played and seen[0] == CHOOSING:
             shown = list(zip(view.entries, seen, strict=True))[1:]
-            sees = {label: item for label, item in shown if item != HIDDEN}
+            sees = {label: item for label, item in shown if item != task.hidden}
             choices.append(CandidateChoice(sees=sees, candidate=names[action]))
     return Valuation.of(solution).finite, choices
