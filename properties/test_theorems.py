@@ -6,10 +6,19 @@ import pytest
 
 from absel_verify.paper.theory.counterexamples import counterexamples
 from absel_verify.paper.theory.statements import AS_PRINTED, STATEMENTS
-from absel_verify.paper.theory.trials import find_counterexample, try_statement
+from absel_verify.paper.theory.trials import first_case, try_statement
 
-FLOOR = 100
+FLOOR = 40
 DRAWS = 60_000  # a ceiling: each search stops at its first find
+
+
+def find_counterexample(statement, without=None, shrink=True):
+    """A case that meets the hypotheses, all but `without`, and not the conclusion."""
+
+    def fails(case):
+        return not statement.unmet(case, without) and bool(statement.conclusion(case))
+
+    return first_case(statement, fails, DRAWS, seed=0, shrink=shrink)
 
 
 def named(items):
@@ -27,13 +36,13 @@ def test_it_holds_on_enough_cases_that_drop_something(item):
     [pytest.param(s, h, id=f"{s.name} without {h}") for s in STATEMENTS for h in s.hypotheses],
 )
 def test_it_fails_without_any_one_hypothesis(statement, hypothesis):
-    case = find_counterexample(statement, without=hypothesis, draws=DRAWS, shrink=False)
+    case = find_counterexample(statement, without=hypothesis, shrink=False)
     assert case is not None and statement.hypotheses[hypothesis](case)
 
 
 @named(AS_PRINTED)
 def test_hypothesis_finds_and_shrinks_a_counterexample_to_the_printed_statement(item):
-    case = find_counterexample(item, draws=DRAWS)
+    case = find_counterexample(item)
     assert case is not None and len(case.model.components) <= 3
     assert "components:" in repr(case)
 

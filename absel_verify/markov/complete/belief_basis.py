@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from absel_verify.core.budget import Budget
 from absel_verify.markov.complete.linear_span import (
@@ -26,7 +26,7 @@ from absel_verify.model.expressions.numbers import ONE, Value
 from absel_verify.model.flat.exact import ENDED, POMDP
 
 Observation = tuple[int, int]  # a reward_id, and the next abstract state or ENDED
-Predictions = dict[Value, dict[Observation, Any]]  # by available action
+Predictions = dict[Value, dict[Observation, Entry]]  # by available action
 
 
 _LARGE_NUMBER_BITS = 256
@@ -143,7 +143,7 @@ def successors(
     vector: Vector,
     action: Value,
     budget: Budget,
-    convert: Callable[[Any], Any] | None = None,
+    convert: Callable[[Entry], Entry] | None = None,
 ) -> dict[Observation, Vector]:
     """The unnormalised belief after each observation. Its sum is the observation's weight."""
     label, moves = observed.observation_id, observed.dynamics.moves
@@ -166,7 +166,7 @@ class _BasisSearch:
         observed: POMDP,
         budget: Budget,
         skip_start: bool,
-        convert: Callable[[Any], Any] | None = None,
+        convert: Callable[[Entry], Entry] | None = None,
         max_bits: int | None = None,
     ) -> None:
         self.observed, self.budget, self.skip_start = observed, budget, skip_start

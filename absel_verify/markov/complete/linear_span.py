@@ -7,7 +7,8 @@ from typing import Any
 
 from flint import fmpq, nmod
 
-Vector = dict[int, Any]  # the entries are all `fmpq` or all `nmod`, and never zero
+Entry = Any  # `fmpq` or `nmod`, whose stubs share no arithmetic
+Vector = dict[int, Entry]  # the entries are all of one kind, and never zero
 
 PRIME = 2**61 - 1
 
@@ -45,7 +46,7 @@ class Span:
                 self._holders.setdefault(column, set()).update(changed, (pivot,))
         return dict(row)
 
-    def _subtract(self, target: Vector, weight: Any, row: Vector) -> None:
+    def _subtract(self, target: Vector, weight: Entry, row: Vector) -> None:
         self.work += 1 + len(row) * cost_of_arithmetic(row)
         for column, entry in row.items():
             if column not in target:

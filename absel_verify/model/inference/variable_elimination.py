@@ -9,7 +9,6 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
@@ -27,7 +26,7 @@ _WORK_TO_PLAN_A_STAGE, _WORK_TO_EVALUATE = 40, 12
 _WORK_WORTH_REPORTING = 1_000
 
 
-def tuple_getter(positions: Sequence[Any]) -> Callable[[Any], Row]:
+def tuple_getter(positions: Sequence[object]) -> Callable[[Value], Row]:
     """Like `operator.itemgetter`, but it always gives a tuple."""
     if len(positions) > 1:
         return operator.itemgetter(*positions)

@@ -1,4 +1,4 @@
-"""Which theorems cover a user's candidates, or which hypothesis fails and where.
+"""Which theorems cover a user's candidates, or which hypothesis fails; and the best candidate.
 
 A check has *passed* if the hypotheses hold, is *skipped* if one fails, and has *failed* if they
 hold and the decision procedure refutes the conclusion, which would be a fault of this package.
@@ -6,33 +6,39 @@ hold and the decision procedure refutes the conclusion, which would be a fault o
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 
-from absel_verify.analysis.assessment import AbstractionResult, Assessor
 from absel_verify.analysis.off_policy import noise_conditions as noise
 from absel_verify.analysis.off_policy import safety as off_policy
+from absel_verify.analysis.off_policy.results import Safety
+from absel_verify.analysis.study import Study
+from absel_verify.analysis.values.finding import Asked, Finding, Question
+from absel_verify.analysis.values.value import Value
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.core.results import Check, listed
+from absel_verify.markov.complete.induced_mdp import markov_table
 from absel_verify.markov.complete.state_space import ReachableStates
 from absel_verify.markov.procedure import Decider, Decision, Verdict
-from absel_verify.model.factored_mdp import Abstraction, Model
-from absel_verify.model.selection_task import TASK_ABSTRACTION, task_of
+from absel_verify.model.factored_mdp import HIDDEN, Abstraction, Model
+from absel_verify.model.selection_task import CHOOSING, TASK_ABSTRACTION, switch_to, task_of
 from absel_verify.model.spec.selection import Selection
 from absel_verify.paper.theory import hypotheses as h
 from absel_verify.paper.theory.definition_9 import SpanningPredictions
+from absel_verify.paper.theory.results import CandidateChoice, SelectionSolution
 
-_WORK_TO_ENUMERATE = 3_000_000
+_WORK_TO_ENUMERATE, _WORK_TO_SOLVE = 3_000_000, 10_000_000
 
 
 class Coverage:
     def __init__(self, model: Model, selection: Selection, seed: int, budget: Budget) -> None:
         self.model, self.selection, self.budget = model, selection, budget
         self.unsettled: list[str] = []  # the checks whose hypotheses were too costly to try
-        self.assessor = Assessor(model, seed)
-        self.structure = self.assessor.decider.structure
-        self.results = self.assessor.verdicts(selection.candidates, budget.part(share=0.4))
+        self.study = Study(model, seed)
+        self.structure = self.study.structure
+        self.results = self.study.verdicts(selection.candidates, budget.part(share=0.4))
         self.task = Decider(task_of(model, selection, timed=False), seed)
         self._view = self.task.structure.original.abstractions[TASK_ABSTRACTION]
 
@@ -67,7 +73,7 @@ class Coverage:
         )
 
     def _ground(self, reads: Iterable[str], decider: Decider | None = None) -> ReachableStates:
-        decider = decider or self.assessor.decider
+        decider = decider or self.study.decider
         decider.count_a_walk(self.budget)
         dynamics = decider.dynamics(decider.structure.cone_of_influence(reads))
         budget = self.budget.part(share=0.2, work=_WORK_TO_ENUMERATE * self.budget.effort)
@@ -82,7 +88,7 @@ class Coverage:
             Verdict.UNKNOWN: f"The model is too large to decide directly whether {subject}.",
         }[verdict]
         try:
-            self.assessor.decider.count_a_walk(self.budget)
+            self.study.decider.count_a_walk(self.budget)
             fault = h.first(hypothesis() for hypothesis in hypotheses)
         except TooLarge as error:
             self.unsettled.append(name)
@@ -103,27 +109,25 @@ class Coverage:
             return None
         return noise.find_noise(self._ground(reads), seen, apart=also is not None)[1]
 
-    def _theorem_1(self, result: AbstractionResult) -> Check:
-        hypothesis = partial(self._noise_fault, result._decision.abstraction)
+    def _theorem_1(self, result: Finding) -> Check:
+        hypothesis = partial(self._noise_fault, result.decision.abstraction)
         return self._check(f"theorem-1 {result.name}", [hypothesis], result.markov, "it is Markov")
 
     def _theorem_3(self) -> list[Check]:
-        decisions = [result._decision for result in self.results]
+        decisions = [result.decision for result in self.results]
         inside, budget = self.selection.switches_inside_episodes, self.budget.part(share=0.3)
-        pairs = off_policy.safety_table(self.assessor.decider, decisions, inside, budget)
+        pairs = off_policy.safety_table(self.study.decider, decisions, inside, budget)
         words = {
-            off_policy.Safety.ALWAYS: "Every step of {} may update it",
-            off_policy.Safety.EXPLORATORY: "Only exploratory steps of {} may update it",
-            off_policy.Safety.NOT_GUARANTEED: "There is no guarantee for the steps of {}",
+            Safety.ALWAYS: "Every step of {} may update it",
+            Safety.EXPLORATORY: "Only exploratory steps of {} may update it",
+            Safety.NOT_GUARANTEED: "There is no guarantee for the steps of {}",
         }
         checks = []
         for result in self.results:
-            sources: dict[tuple[off_policy.Safety, str], list[str]] = {}
+            sources: dict[tuple[Safety, str], list[str]] = {}
             for pair in (pair for pair in pairs if pair.updated == result.name):
                 sources.setdefault((pair.safe, pair.ground), []).append(pair.gathered)
-            covered = sum(
-                len(v) for k, v in sources.items() if k[0] != off_policy.Safety.NOT_GUARANTEED
-            )
+            covered = sum(len(v) for k, v in sources.items() if k[0] != Safety.NOT_GUARANTEED)
             lines = [f"{words[k[0]].format(listed(v, 4))}: {k[1]}." for k, v in sources.items()]
             detail = " ".join(lines) or "Does not apply: there is no other candidate."
             status = "passed" if covered else "skipped"
@@ -166,3 +170,58 @@ class Coverage:
         if reads <= selection.switch.kept_components or (offers_only and not selection.offers):
             return None
         return h.context_fixed(self._ground(reads | selection.switch.reads), selection, offers_only)
+
+
+def solve_selection(coverage: Coverage, budget: Budget) -> SelectionSolution:
+    valued, relevant = coverage.results, coverage.relevant
+    coverage.study.narrow(valued, Question(Asked.VALUE), budget.part(share=0.5))
+    values = {result.name: result.value.finite for result in valued}
+    markov = coverage.task_decision.verdict
+    value, choices = None, list[CandidateChoice]()
+    if markov == Verdict.PROVED:
+        with contextlib.suppress(TooLarge):
+            value, choices = _solved(coverage, budget.part(work=_WORK_TO_SOLVE))
+    known = {name: amount for name, amount in values.items() if amount is not None}
+    all_markov = all(result.markov == Verdict.PROVED for result in valued)
+    if not choices and all_markov and known == values and not h.blind_switch(coverage.selection):
+        # By Theorem 4 the task is then one choice among the candidates' own MDPs.
+        best = max(known, key=known.__getitem__)
+        markov, value, choices = (
+            Verdict.PROVED,
+            known[best],
+            [CandidateChoice(sees={}, candidate=best)],
+        )
+    if isinstance(relevant, TooLarge):
+        meets, relevant = Verdict.PROVED if markov == Verdict.PROVED else Verdict.UNKNOWN, None
+    else:
+        meets = Verdict.REFUTED if relevant is None else Verdict.PROVED
+    return SelectionSolution(
+        markov=markov,
+        definition_9=meets,
+        relevant=relevant,
+        values=values,
+        value=value,
+        choices=tuple(choices),
+    )
+
+
+def _solved(coverage: Coverage, budget: Budget) -> tuple[float | None, list[CandidateChoice]]:
+    from absel_verify.model.flat.conversion import mdp_of_table
+    from absel_verify.solvers.criterion import Criterion
+    from absel_verify.solvers.planning.dynamic_programming import solve
+
+    budget.spend()
+    task = task_of(coverage.model, coverage.selection)
+    decider, view = Decider(task), task.abstractions[TASK_ABSTRACTION]
+    observed = decider.observed(view)
+    table = markov_table(observed, budget)
+    solution = solve(mdp_of_table(observed, table), Criterion.of(task), budget)
+    names = {switch_to(candidate): candidate.name for candidate in coverage.selection.candidates}
+    pairs = [(observed.views[label], action) for label, row in table.items() for action in row]
+    choices = []
+    for (seen, action), played in zip(pairs, solution.policy, strict=False):
+        if played and seen[0] == CHOOSING:
+            shown = list(zip(view.entries, seen, strict=True))[1:]
+            sees = {label: item for label, item in shown if item not in (HIDDEN, task.hidden)}
+            choices.append(CandidateChoice(sees=sees, candidate=names[action]))
+    return Value.of(solution).finite, choices

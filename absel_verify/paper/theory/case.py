@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 from absel_verify.analysis.off_policy.bias import Behaviour
 from absel_verify.markov.complete.state_space import ReachableStates
+from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.policy import Policy, policy_of
 from absel_verify.model.selection_task import TASK_ABSTRACTION, task_of
@@ -18,7 +18,7 @@ from absel_verify.model.spec.selection import Selection, selection_of
 
 EPSILON = Fraction(1, 5)
 
-Rows = Sequence[Mapping[str, Any]]
+Rows = Sequence[Mapping[str, Value]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +31,7 @@ class TheoremCase:
     kept: Sequence[str] = ()
     noise: Sequence[str] = ()
     behaviour: Sequence[Rows] = ()
-    greedy: Rows = field(default=())
+    greedy: Rows = ()
     exploratory: bool = False
 
     def __repr__(self) -> str:

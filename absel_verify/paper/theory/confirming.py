@@ -1,20 +1,24 @@
-"""A counterexample, and confirming its numbers in exact arithmetic."""
+"""A counterexample, and what confirms one in exact arithmetic."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from absel_verify.analysis.off_policy import bias
 from absel_verify.core.results import Check
 from absel_verify.markov.complete.state_space import ReachableStates
-from absel_verify.model.expressions.numbers import ZERO, Value, fraction
+from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, Value, fraction
 from absel_verify.model.flat.exact import ENDED, Vector
 from absel_verify.paper.theory.case import TheoremCase
+from absel_verify.paper.theory.hypotheses import Fault, first
 from absel_verify.paper.theory.statements import Condition
 
 # What is seen of the start and then of each step: `action`, `reward`, `ended` and components.
 History = Sequence[Mapping[str, Value]]
+Measure = Callable[[TheoremCase], Sequence[Fraction | None]]
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Counterexample:
     case: TheoremCase
     premises: Condition
     conclusion: Condition
-    measure: Callable[[TheoremCase], Sequence[Fraction | None]]
+    measure: Measure
     numbers: str
 
     def confirm(self) -> Check:
@@ -63,8 +67,59 @@ def _chance(ground: ReachableStates, history: History) -> Fraction:
     return fraction(sum(belief.values(), ZERO))
 
 
-def predictions(*histories: History) -> Callable[[TheoremCase], list[Fraction]]:
+def predictions(*histories: History) -> Measure:
     """A measure: the chance of each history's last entry, in the selection task if there is one."""
     return lambda case: [
         _chance(case.task if case.model.selection else case.ground, one) for one in histories
     ]
+
+
+# Other readings of "irrelevant" (Definition 2), for a kept set that is empty. Under each, Theorem 1
+# fails with irrelevant components alone. The second is not what the paper prints. Each gives None
+# if every component is irrelevant in its sense.
+
+
+def _rewards(ground: ReachableStates, belief: Vector) -> dict[Value, Probability]:
+    """The distribution of the reward under each action."""
+    distribution: dict[Value, Probability] = defaultdict(lambda: ZERO)
+    mass = sum(belief.values(), ZERO)
+    for state, weight in belief.items():
+        for action, outcomes in ground.moves(state).items():
+            for signal, _, chance in outcomes:
+                distribution[action, signal] += weight * chance / mass
+    return distribution
+
+
+def irrelevant_on_average(case: TheoremCase) -> Fault:
+    """Equation 7 as it stands: the other components are averaged out, here under random play."""
+    ground = case.ground
+
+    def at_random(state: int) -> dict[Value, Probability]:
+        return dict.fromkeys(ground.moves(state), ONE / len(ground.moves(state)))
+
+    return first(
+        f"{name} tells about the reward"
+        for visits in bias.state_distributions(ground, [at_random])
+        for name in ground.names
+        for value in {ground.part(state, [name]) for state in visits}
+        if _rewards(ground, {s: p for s, p in visits.items() if ground.part(s, [name]) == value})
+        != _rewards(ground, visits)
+    )
+
+
+def irrelevant_where_reachable(case: TheoremCase) -> Fault:
+    """Changing one component alone, from one reachable state to another, changes nothing."""
+    ground = case.ground
+    return first(
+        ground.clash(
+            (state, ground.part(state, set(ground.names) - {name}), _rewards(ground, {state: ONE}))
+            for state in ground.states
+        )
+        for name in ground.names
+    )
+
+
+def irrelevant_but_for_the_end(case: TheoremCase) -> Fault:
+    """No component changes the reward, and the end of the episode is not counted."""
+    ground = case.ground
+    return ground.clash((state, (), _rewards(ground, {state: ONE})) for state in ground.states)

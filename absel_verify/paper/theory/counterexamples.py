@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 from absel_verify.analysis.off_policy import bias
 from absel_verify.analysis.off_policy import noise_conditions as noise
 from absel_verify.markov.complete.induced_mdp import markov_table
-from absel_verify.model.expressions.numbers import ONE, ZERO, Value, fraction
+from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, Value, fraction
+from absel_verify.model.factored_mdp import Model
+from absel_verify.paper.theory import confirming
 from absel_verify.paper.theory import hypotheses as h
-from absel_verify.paper.theory import readings
-from absel_verify.paper.theory.case import TheoremCase
-from absel_verify.paper.theory.confirming import Counterexample, predictions
-from absel_verify.paper.theory.statements import AS_PRINTED, STATEMENTS
+from absel_verify.paper.theory.case import Rows, TheoremCase
+from absel_verify.paper.theory.confirming import Counterexample, Measure, predictions
+from absel_verify.paper.theory.statements import AS_PRINTED, STATEMENTS, Condition
 from absel_verify.strategies.rules import drawn_model
+
+_Chances = dict[Value, Probability]
 
 COIN = "bernoulli(1/2)"
 _PRINTED = {statement.name: statement for statement in AS_PRINTED}
 
 
-def _bits(rules: Mapping[str, Any], start: Mapping[str, Any] | None = None, **keys: Any) -> Any:
+def _bits(
+    rules: Mapping[str, object], start: Mapping[str, object] | None = None, **keys: object
+) -> Model:
     """A model of bits, which start as fair coins unless `start` says otherwise."""
     components = {
         name: {"values": [0, 1], "start": (start or {}).get(name, COIN), "next": rule}
@@ -31,7 +35,7 @@ def _bits(rules: Mapping[str, Any], start: Mapping[str, Any] | None = None, **ke
     return drawn_model({"components": components, **keys})
 
 
-def _rows(names: str, choose: Callable[..., Any]) -> list[dict[str, Any]]:
+def _rows(names: str, choose: Callable[..., Value]) -> list[dict[str, Value]]:
     keys = names.split()
     views = [[(number >> k) & 1 for k in range(len(keys))] for number in range(2 ** len(keys))]
     return [{**dict(zip(keys, view, strict=True)), "action": choose(*view)} for view in views]
@@ -45,14 +49,17 @@ _PAD = {"g": COIN, "h": "g ^ action"}
 
 
 def _theorem_1() -> Iterator[Counterexample]:
+    printed = _PRINTED["theorem-1"]
+
     def example(
-        name: str, lesson: str, case: TheoremCase, measure: Any, **more: Any
+        name: str,
+        lesson: str,
+        case: TheoremCase,
+        measure: Measure,
+        premises: Condition = printed.unmet,
+        numbers: str = "1 against 0",
     ) -> Counterexample:
-        printed = _PRINTED["theorem-1"]
-        parts = {"premises": printed.unmet, "numbers": "1 against 0", **more}
-        return Counterexample(
-            name, lesson, case, conclusion=printed.conclusion, measure=measure, **parts
-        )
+        return Counterexample(name, lesson, case, premises, printed.conclusion, measure, numbers)
 
     still = {"h1": "h1", "h2": "h2"}
     yield example(
@@ -60,14 +67,14 @@ def _theorem_1() -> Iterator[Counterexample]:
         "Two bits are each irrelevant on average, and their parity is the reward",
         TheoremCase(_bits(still, reward="h1 ^ h2")),
         _PAYS_AFTER_EACH,
-        premises=readings.irrelevant_on_average,
+        premises=confirming.irrelevant_on_average,
     )
     yield example(
         "1b",
         "A caution about one reading of irrelevant: neither twin can be changed alone",
         TheoremCase(_bits(still, {"h2": "h1"}, reward="h1")),
         _PAYS_AFTER_EACH,
-        premises=readings.irrelevant_where_reachable,
+        premises=confirming.irrelevant_where_reachable,
     )
     yield example(
         "1c",
@@ -110,7 +117,7 @@ def _theorem_1() -> Iterator[Counterexample]:
         "Two bits never touch the reward, and count down to the end",
         TheoremCase(_bits({"h1": 1, "h2": "h1"}, {"h1": 0, "h2": 0}, terminal="h2 == 1")),
         predictions([{}, {"ended": True}], [{}, {}, {"ended": True}]),
-        premises=readings.irrelevant_but_for_the_end,
+        premises=confirming.irrelevant_but_for_the_end,
         numbers="0 against 1",
     )
 
@@ -120,13 +127,13 @@ def _sampled_reward(case: TheoremCase) -> list[Fraction]:
     return [gap.sampled_reward, gap.true_reward] if gap else []
 
 
-def _trap(name: str, lesson: str, used: Callable[[TheoremCase, int], Any]) -> Counterexample:
+def _trap(name: str, lesson: str, used: Callable[[TheoremCase, int], _Chances]) -> Counterexample:
     """On the paper's Table 1, updating x2 while x1 is in charge."""
     reward = "(action == a2) * (2 + 2 * x2 if x1 else 2 * x2 - 4)"
     model = _bits({"x1": "x1", "x2": "x2"}, actions=["a1", "a2"], reward=reward, terminal=True)
 
     def measure(case: TheoremCase) -> list[Fraction]:
-        def weights(state: int) -> Any:
+        def weights(state: int) -> _Chances:
             return used(case, state) if case.ground.part(state, ["x2"]) == (1,) else {}
 
         table = markov_table(case.ground.observed(case.seen), case.ground.budget)
@@ -144,15 +151,15 @@ def _trap(name: str, lesson: str, used: Callable[[TheoremCase, int], Any]) -> Co
     )
 
 
-def _not_greedy(case: TheoremCase, state: int) -> Any:
+def _not_greedy(case: TheoremCase, state: int) -> _Chances:
     agent = case.agents[0]
     return {a: p for a, p in agent.playing(state).items() if a not in agent.greedy(state)}
 
 
-def _when_it_promises_more(case: TheoremCase, state: int) -> Any:
+def _when_it_promises_more(case: TheoremCase, state: int) -> _Chances:
     """x2 is picked, and plays its best arm, where that arm's value tops all of x1's."""
 
-    def values(name: str) -> dict[Value, Any]:
+    def values(name: str) -> _Chances:
         observed = case.ground.observed(TheoremCase(case.model, [name]).seen)
         row = markov_table(observed, case.ground.budget)[observed.observation_id[state]]
         return {
@@ -208,14 +215,21 @@ def _theorem_3() -> Iterator[Counterexample]:
 
 
 def _switch_update() -> Iterator[Counterexample]:
-    def example(name: str, lesson: str, rewards: str, numbers: str, **more: Any) -> Counterexample:
+    def example(
+        name: str,
+        lesson: str,
+        rewards: str,
+        numbers: str,
+        greedy: Rows,
+        behaviour: Sequence[Rows] = (),
+    ) -> Counterexample:
         model = _bits({"x": "x"}, actions=[0, 1], reward=f"{rewards}[x][action]", terminal=True)
         printed = _PRINTED["switch-update"]
 
         def measure(case: TheoremCase) -> list[Fraction | None]:
             return [(found := h.switch_estimate(case)).estimate, found.true]
 
-        case = TheoremCase(model, ["x"], **more)
+        case = TheoremCase(model, ["x"], behaviour=behaviour, greedy=greedy)
         return Counterexample(
             name, lesson, case, printed.unmet, printed.conclusion, measure, numbers
         )
@@ -244,7 +258,13 @@ def _switch(to: str, **seen: Value) -> dict[str, Value]:
 
 def _theorem_5() -> Iterator[Counterexample]:
     def example(
-        name: str, lesson: str, rules: Any, keys: Any, measure: Any, numbers: str, unmet: str = ""
+        name: str,
+        lesson: str,
+        rules: Mapping[str, str],
+        keys: Mapping[str, Value],
+        measure: Measure,
+        numbers: str,
+        unmet: str = "",
     ) -> Counterexample:
         printed, switch = _PRINTED["theorem-5"], keys["selection"].get("switch", [])
 
@@ -285,7 +305,7 @@ def _theorem_5() -> Iterator[Counterexample]:
         "1/2 against 0",
     )
 
-    def remembered(to: str) -> Any:
+    def remembered(to: str) -> Measure:
         later = [{}, _switch(to, k=0), {}, _switch(to), {}, _switch(to, k=1)]
         return predictions([{}, _switch(to, k=1)], later)
 
@@ -327,7 +347,7 @@ def _theorem_5() -> Iterator[Counterexample]:
 
 
 def _theorem_6() -> Iterator[Counterexample]:
-    def bandit(**selection: Any) -> TheoremCase:
+    def bandit(**selection: object) -> TheoremCase:
         blind: dict[str, list[str]] = {"first": [], "second": []}
         return TheoremCase(
             _bits({"x": "x"}, reward="x", terminal=True, abstractions=blind, selection=selection)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from hypothesis import strategies as st
 
@@ -53,7 +52,7 @@ class _Split:
         self.broken = "outputs" if padded else pick.one(_BREAKS)
         actions = actions or pick.one([1, 2])
         self.acting = ["action"] * (actions > 1)
-        self.components: dict[str, Any] = {}
+        self.components: dict[str, object] = {}
         inputs = [*self.kept, *self.noise, *self.acting, *self.rest * (self.broken == "outputs")]
         for k, name in enumerate(self.kept):
             self._add(name, pick.start(2, _bits(self.kept[:k])), pick.rule(2, _bits(inputs)))
@@ -162,7 +161,7 @@ def selection_tasks(*, bandit_share: int, context_share: int) -> Cases:
         )
         if names not in candidates and pick.rarely(3):
             candidates.append(names)
-        selection: dict[str, Any] = {"candidates": candidates}
+        selection: dict[str, object] = {"candidates": candidates}
         if has_contexts:
             watched = switch if switch and not pick.rarely(3) else names
             selection |= {"switch": switch, **when(pick, watched, candidates)}

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
+from functools import partial
 
 from absel_verify.core.argument_types import AbstractionsLike, ModelLike
-from absel_verify.core.budget import budgeted, enclosing, limited
+from absel_verify.core.budget import budgeted, enclosing
 from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError
-from absel_verify.core.results import Check
+from absel_verify.core.parallel import RunOptions, run_all
 from absel_verify.formats.sources import load
 from absel_verify.model.spec.selection import selection_of
-from absel_verify.paper.theory.applicability import Coverage
+from absel_verify.paper.theory.applicability import Coverage, solve_selection
 from absel_verify.paper.theory.results import TheoremsResult
-from absel_verify.paper.theory.selection_value import solve_selection
 
 
 @budgeted
@@ -54,9 +53,7 @@ def theorems(
     if model is None:
         if candidates:
             raise InputError("candidates belong to a model", "Name one.")
-        # A budget that ran out would leave components unclassified, and so fail true statements.
-        with limited(math.inf, effort=math.inf):
-            return _on_generated_models(examples, workers, seed)
+        return _on_generated_models(examples, workers, seed)
     model = load(model)
     selection = selection_of(model, candidates or None)
     for budget in enclosing().rounds():
@@ -75,28 +72,17 @@ def theorems(
 
 
 def _on_generated_models(examples: int, workers: int | None, seed: int) -> TheoremsResult:
-    from joblib import Parallel, delayed
-
-    from absel_verify.core.progress import announce
+    # A run on a model does not wait for Hypothesis.
     from absel_verify.paper.theory.counterexamples import counterexamples
     from absel_verify.paper.theory.statements import STATEMENTS
+    from absel_verify.paper.theory.trials import try_numbered
 
     if examples < 1:
         raise InputError(f"examples is {examples}", "Ask for 1 or more.")
-    jobs = (delayed(_try)(number, examples, seed) for number in range(len(STATEMENTS)))
-    checks = []
-    for check in Parallel(workers or -1, return_as="generator")(jobs):
-        checks.append(check)
-        announce(f"{len(checks)} of {len(STATEMENTS)} statements tested")
+    trial, numbers = partial(try_numbered, examples=examples, seed=seed), range(len(STATEMENTS))
+    checks = run_all(trial, numbers, name="statements tested", options=RunOptions(workers))
     checks += [example.confirm() for example in counterexamples()]
     proofs = {statement.name: statement.coq for statement in STATEMENTS if statement.coq}
     return TheoremsResult(
         model=None, seed=seed, checks=tuple(checks), coq=proofs, unsettled=(), stopped_by="done"
     )
-
-
-def _try(number: int, examples: int, seed: int) -> Check:
-    from absel_verify.paper.theory.statements import STATEMENTS
-    from absel_verify.paper.theory.trials import try_statement
-
-    return try_statement(STATEMENTS[number], examples, seed)

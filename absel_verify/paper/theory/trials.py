@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import random
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis.errors import HypothesisWarning, NoSuchExample
 
+from absel_verify.core.budget import limited
 from absel_verify.core.progress import announce
 from absel_verify.core.results import Check
 from absel_verify.paper.theory.case import TheoremCase
-from absel_verify.paper.theory.statements import Statement
+from absel_verify.paper.theory.statements import STATEMENTS, Statement
 
 _MAX_DRAWS_A_CASE = 30
 
@@ -24,22 +25,11 @@ class _Enough(BaseException):
     """Stops Hypothesis, which would take an `Exception` for a failure."""
 
 
-def _settings(examples: int, *phases: Phase) -> Any:
-    return hypothesis.settings(
-        max_examples=examples,
-        phases=phases,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    with warnings.catch_warnings(action="ignore", category=HypothesisWarning):
-        yield
+def try_numbered(number: int, examples: int, seed: int) -> Check:
+    """A number can be sent to another process, and a statement cannot."""
+    # A budget that ran out would leave components unclassified, and so fail true statements.
+    with limited(math.inf, effort=math.inf):
+        return try_statement(STATEMENTS[number], examples, seed)
 
 
 def try_statement(statement: Statement, examples: int, seed: int) -> Check:
@@ -64,8 +54,9 @@ def try_statement(statement: Statement, examples: int, seed: int) -> Check:
             announce(f"{statement.name}: {len(qualifying):,} of {examples:,} cases")
         return False
 
+    draws = _MAX_DRAWS_A_CASE * examples + 100
     with contextlib.suppress(_Enough):
-        if case := _first(statement, fails, _MAX_DRAWS_A_CASE * examples + 100, seed, shrink=True):
+        if case := first_case(statement, fails, draws, seed, shrink=True):
             detail = f"{statement.text} But {statement.conclusion(case)}, in:\n{case!r}"
             return Check(statement.name, "failed", len(qualifying), detail)
     if len(qualifying) < examples:
@@ -74,27 +65,20 @@ def try_statement(statement: Statement, examples: int, seed: int) -> Check:
     return Check(statement.name, "passed", len(qualifying), statement.text)
 
 
-def find_counterexample(
-    statement: Statement,
-    *,
-    without: str | None = None,
-    draws: int = 20_000,
-    seed: int = 0,
-    shrink: bool = True,
+def first_case(
+    statement: Statement, fails: Callable[[TheoremCase], bool], draws: int, seed: int, shrink: bool
 ) -> TheoremCase | None:
-    """A case that meets the hypotheses, all but `without`, and not the conclusion."""
-
-    def fails(case: TheoremCase) -> bool:
-        return not statement.unmet(case, without) and bool(statement.conclusion(case))
-
-    return _first(statement, fails, draws, seed, shrink)
-
-
-def _first(
-    statement: Statement, fails: Any, draws: int, seed: int, shrink: bool
-) -> TheoremCase | None:
-    settings = _settings(draws, Phase.generate, *[Phase.shrink] * shrink)
-    with contextlib.suppress(NoSuchExample), _quietly():
+    settings = hypothesis.settings(
+        max_examples=draws,
+        phases=[Phase.generate, *[Phase.shrink] * shrink],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    quietly = warnings.catch_warnings(action="ignore", category=HypothesisWarning)
+    with contextlib.suppress(NoSuchExample), quietly:
         return hypothesis.find(
             statement.cases, fails, settings=settings, random=random.Random(seed)
         )
