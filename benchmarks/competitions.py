@@ -1,16 +1,21 @@
-"""Leave-one-out verdicts on the MDP domains of the international planning competitions."""
+"""Verdicts on the domains of the international planning competitions, on the default effort.
+
+With `--loading` it also tries to load every instance, which takes a long time. With `--small` it
+leaves out the second instance of each MDP.
+"""
 
 from __future__ import annotations
 
-import json
+import sys
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from absel_verify import InputError, load, recheck
+from absel_verify import InputError, check, load, recheck
 from absel_verify.formats.importers.rddl import repository_folders
-from benchmarks.record import table, time_command, write_report
+from benchmarks.record import table, write_report
 
 _OF_2011 = "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin"
 _OF_2014 = "AcademicAdvising Tamarisk Traffic TriangleTireworld Wildfire"
@@ -18,7 +23,6 @@ DOMAINS = [
     *(f"{name}_MDP_ippc2011" for name in _OF_2011.split()),
     *(f"{name}_MDP_ippc2014" for name in _OF_2014.split()),
 ]
-INSTANCES = (1, 2)
 
 
 def loading(domain: str, folder: Path) -> list[object]:
@@ -33,52 +37,61 @@ def loading(domain: str, folder: Path) -> list[object]:
     return [domain, f"{len(models)} of {len(instances)}", largest, "".join(faults[:1]) or "–"]
 
 
-def deciding(source: str) -> dict[str, Any]:
-    """The whole command with its defaults, and then each certificate through the checker."""
+def deciding(source: str, *, leave_one_out: bool) -> dict[str, object]:
+    """The verdicts, and then the certificate of each through the checker."""
+    model = load(source)
     with tempfile.TemporaryDirectory() as folder:
-        timing = time_command(
-            "check", source, "--leave-one-out", "--certificates", folder, "--json"
-        )
-        results, model = json.loads(timing.output)["abstractions"], load(source)
-        statuses = [recheck(model, r["certificate"]).status for r in results if r["certificate"]]
-    verdicts = Counter(result["markov"] for result in results)
-    return {
+        began = time.process_time()
+        results = check(
+            model, leave_one_out=leave_one_out, verdict_only=True, certificates=folder
+        ).abstractions
+        seconds = time.process_time() - began
+        statuses = [recheck(model, r.certificate).status for r in results if r.certificate]
+    verdicts = Counter(result.markov.value for result in results)
+    row = {
         "Instance": source.removeprefix("rddl:"),
-        "Proved": verdicts["proved"],
-        "Refuted": verdicts["refuted"],
-        "Unknown": [result["name"] for result in results if result["markov"] == "unknown"],
+        **{verdict.title(): verdicts[verdict] for verdict in ("proved", "refuted", "unknown")},
+        "Methods": ", ".join(sorted({result.method for result in results})),
         "Rechecked": statuses.count("accepted"),
-        "Seconds": round(timing.seconds),
+        "CPU seconds": f"{seconds:.1f}",
     }
+    print(*row.values(), file=sys.stderr)
+    return row
 
 
-def main() -> None:
-    summaries, rows = [], []
-    for number in INSTANCES:
-        found = [deciding(f"rddl:{domain}/{number}") for domain in DOMAINS]
-        decided = sum(one["Proved"] + one["Refuted"] for one in found)
-        total = decided + sum(len(one["Unknown"]) for one in found)
-        summaries.append(
-            f"On instance {number}, {decided} of {total} verdicts are decided, "
-            f"in at most {max(one['Seconds'] for one in found)} s an instance."
-        )
-        rows += [one | {"Unknown": ", ".join(one["Unknown"]) or "–"} for one in found]
+def section(kind: str, instances: Sequence[int], question: str) -> list[str]:
+    rows = [
+        deciding(f"rddl:{domain.replace('MDP', kind)}/{number}", leave_one_out=kind == "MDP")
+        for domain in DOMAINS
+        for number in instances
+    ]
+    decided, unknown = (
+        sum(row[key] for row in rows for key in keys)
+        for keys in (("Proved", "Refuted"), ("Unknown",))
+    )
+    summary = f"{question} {decided} of {decided + unknown} verdicts are decided."
+    return [f"## {kind}s", summary, table(list(rows[0]), [list(row.values()) for row in rows])]
+
+
+def what_loads() -> list[str]:
     known = repository_folders()
     folders = {name: known[name] for name in DOMAINS}
     # One of these has a domain file for each instance, and so no name in the repository.
     of_2018 = sorted(known["PushYourLuck_ippc2018"].parent.glob("[A-Z]*"))
     folders |= {f"{folder.name} (2018)": folder for folder in of_2018}
     columns = ["Domain", "Instances that load", "Most components", "The first that does not"]
+    return ["## What loads", table(columns, map(loading, folders, folders.values()))]
+
+
+def main() -> None:
     write_report(
         "competitions",
         "The planning competitions",
-        " ".join(summaries),
-        table(list(rows[0]), [list(row.values()) for row in rows]),
-        "Each row is one run of `check rddl:… --leave-one-out --certificates …` with the default "
-        "budget, so its time includes refinements and values. Rechecked counts the certificates "
-        "that `recheck` then accepts.",
-        "## What loads",
-        table(columns, map(loading, folders, folders.values())),
+        "Each row is one call of `check` for verdicts and certificates, on the default effort, "
+        "after the model is loaded. Rechecked counts the certificates that `recheck` then accepts.",
+        *section("POMDP", (1, 2, 3), "Is the last observation Markov?"),
+        *section("MDP", (1,) if "--small" in sys.argv else (1, 2), "Each component is left out."),
+        *(what_loads() if "--loading" in sys.argv else ()),
     )
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import stormpy
 from stormpy.transformations import BisimulationOptions, perform_bisimulation
@@ -24,6 +25,8 @@ from absel_verify.markov.quotient.coarsest import quotient_of
 from absel_verify.model.factored_mdp import Model
 from benchmarks.record import table, write_report
 from support.rings import ring
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,63 @@ SIZES_COMPARED = [
     if q.kept == 1
     for symmetric in (False, True)
 ]
+
+
+class Large(NamedTuple):
+    """One model, as a description and as the body of a PRISM module with its reward."""
+
+    name: str
+    description: dict[str, object]
+    module: str
+    reward: str
+
+    def our_size(self) -> int:
+        return quotient_of(Decider(build_model(**self.description)), Budget()).size
+
+    def storms_size(self) -> int:
+        rewards = f"rewards\n[a] true : {self.reward};\nendrewards"
+        return storms_quotient(f"mdp\nmodule m\n{self.module}\nendmodule\n{rewards}")
+
+
+def switches(n: int) -> Large:
+    up = {"count": n, "values": [0, 1], "start": 1, "next": "up[i] ^ (pick == i)"}
+    description = {"components": {"up": up}, "locals": {"pick": f"uniform(range({n}))"}}
+    variables = "".join(f"u{k} : [0..1] init 1;\n" for k in range(n))
+    flips = " + ".join(f"1/{n}:(u{k}'=1-u{k})" for k in range(n))
+    return Large(
+        f"{n} switches, of which one flips: {2**n:,} states",
+        description | {"reward": "sum(up)"},
+        f"{variables}[a] true -> {flips};",
+        "+".join(f"u{k}" for k in range(n)),
+    )
+
+
+def grid(n: int) -> Large:
+    moves = {"x": "[1, -1, 0, 0]", "y": "[0, 0, 1, -1]"}
+    components = {
+        v: {"values": f"range({n})", "start": 0, "next": f"clip({v} + {by}[way], 0, {n - 1})"}
+        for v, by in moves.items()
+    }
+    steps = " + ".join(f"1/4:({v}'=min({v}+1,{n - 1})) + 1/4:({v}'=max({v}-1,0))" for v in moves)
+    return Large(
+        f"a walk on a square grid: {n * n:,} states",
+        {"components": components, "locals": {"way": "uniform(range(4))"}, "reward": "x + y == 0"},
+        f"x : [0..{n - 1}] init 0;\ny : [0..{n - 1}] init 0;\n[a] true -> {steps};",
+        "(x+y=0 ? 1 : 0)",
+    )
+
+
+def cycle(n: int) -> Large:
+    counter = {"values": f"range({n})", "start": 0, "next": f"(t + 1) % {n}"}
+    return Large(
+        f"a cycle that pays four times: {n:,} states",
+        {"components": {"t": counter}, "reward": f"t % {n // 4} == 0"},
+        f"t : [0..{n - 1}] init 0;\n[a] true -> (t'=mod(t+1,{n}));",
+        f"(mod(t,{n // 4})=0 ? 1 : 0)",
+    )
+
+
+LARGE = [switches(14), switches(16), grid(150), cycle(20_000)]
 
 
 def model_of(q: Question) -> Model:
@@ -105,10 +165,14 @@ def storms(q: Question) -> bool:
 
 
 def storms_size(q: Question) -> int:
+    return storms_quotient(prism_text(q), q.kept)
+
+
+def storms_quotient(text: str, kept: int = 0) -> int:
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "ring.prism")).write_text(prism_text(q))
+        (path := Path(folder, "ring.prism")).write_text(text)
         program = stormpy.parse_prism_program(str(path))
-    asked = ["Rmax=? [C<=9]", *(f'Pmax=? [F "k{k}"]' for k in range(q.kept))]
+    asked = ["Rmax=? [C<=9]", *(f'Pmax=? [F "k{k}"]' for k in range(kept))]
     formulas = stormpy.parse_properties(";".join(asked), program)
     building = stormpy.BuilderOptions()
     building.set_build_choice_labels(True)
@@ -121,7 +185,7 @@ def storms_size(q: Question) -> int:
     return quotient.nr_states
 
 
-def timed(answer: Callable[[Question], object], question: Question) -> tuple[object, float]:
+def timed(answer: Callable[[T], object], question: T) -> tuple[object, float]:
     """The least CPU time of as many runs as fit in a second, and at most twenty."""
     seconds: list[float] = []
     while sum(seconds) < 1 and len(seconds) < 20:
@@ -131,9 +195,7 @@ def timed(answer: Callable[[Question], object], question: Question) -> tuple[obj
     return found, min(seconds)
 
 
-def race(
-    question: Question, *rivals: Callable[[Question], object]
-) -> tuple[tuple[object, object], list[str]]:
+def race(question: T, *rivals: Callable[[T], object]) -> tuple[tuple[object, object], list[str]]:
     (ours, our_seconds), (theirs, seconds) = (timed(rival, question) for rival in rivals)
     return (ours, theirs), [f"{our_seconds:.4f}", f"{seconds:.3f}", f"{seconds / our_seconds:,.1f}"]
 
@@ -151,6 +213,10 @@ def main() -> None:
         pair, times = race(q, our_size, storms_size)
         sizes.append(pair)
         minimising.append([q.machines, "all" if q.symmetric else "one", *pair, *times])
+    large = []
+    for one in LARGE:
+        pair, times = race(one, Large.our_size, Large.storms_size)
+        large.append([one.name, *pair, *times])
     speeds = ["absel-verify, s", "Storm, s", "Ratio"]
     sections = (
         f"On the ring of {largest} machines, keeping half, `check` is {deciding[-1][-1]} times as "
@@ -168,6 +234,9 @@ def main() -> None:
         "cases, over the same rings and over rings whose one action reboots all machines. Storm "
         "compares floats, and absel-verify compares the states that it merges in rationals.",
         table(["Machines", "An action reboots", "Our blocks", "Storm's", *speeds], minimising),
+        "## Models of 10,000 states or more",
+        "Both times are from the model's text to the quotient, so they include building the model.",
+        table(["Model", "Our blocks", "Storm's", *speeds], large),
     )
     if largest < 10:
         print(*sections, sep="\n\n")

@@ -1,8 +1,9 @@
-"""A long run of the theorem suite."""
+"""A long run of the theorem suite. Its one argument is the number of cases for each statement."""
 
 from __future__ import annotations
 
 import json
+import sys
 
 from benchmarks.record import table, time_command, write_report
 
@@ -10,7 +11,15 @@ EXAMPLES = 10_000
 
 
 def main() -> None:
-    arguments = ("theorems", "--examples", EXAMPLES, "--seed", 1)
+    arguments = (
+        "theorems",
+        "--examples",
+        sys.argv[1] if sys.argv[1:] else EXAMPLES,
+        "--workers",
+        1,
+        "--seed",
+        1,
+    )
     long_run = time_command(*arguments, "--json")
     checks = json.loads(long_run.output)["checks"]
     known = [check for check in checks if check["name"].startswith("counterexample-")]
@@ -18,7 +27,7 @@ def main() -> None:
     confirmed = sum(check["status"] == "passed" for check in known)
     write_report(
         "theorems",
-        "A long run of the theorem suite",
+        "The theorem suite",
         f"`absel-verify {' '.join(map(str, arguments))}` exits with status {long_run.status}. "
         "A case qualifies if it differs from the others, meets the statement's hypotheses and "
         "drops something. The exact decision procedure judges each.",

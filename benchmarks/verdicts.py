@@ -1,93 +1,49 @@
-"""Verdicts on large models, and how closely each command keeps to a short budget.
-
-With `--small` the rings are a tenth of the size, and no report is written.
-"""
+"""Verdicts on large models, with the work that was counted beside the time that it took."""
 
 from __future__ import annotations
 
-import json
-import subprocess
-import sys
+import time
 
-from benchmarks.record import Timing, table, time_command, write_report
+from absel_verify import load
+from absel_verify.core.budget import DEFAULT_WORK, WORK_A_SECOND, Budget
+from absel_verify.markov.procedure import Decider
+from absel_verify.model.spec.abstractions import abstraction_of
+from benchmarks.record import table, write_report
 
-SECONDS, MEGABYTES = 15, 500
-
-
-def decided(*arguments: object) -> list[object]:
-    timing = time_command("check", *arguments, "--json")
-    [result] = json.loads(timing.output)["abstractions"]
-    outcome = f"{result['markov']} ({result['method']})"
-    return [_shown("check", *arguments), outcome, *_costs(timing)]
-
-
-def limited(*arguments: object) -> list[object]:
-    timing = time_command(*arguments, "--timeout", SECONDS, "--memory", MEGABYTES)
-    return [_shown(*arguments), timing.status, *_costs(timing)]
+QUESTIONS = (
+    ("inventory", {}, "stock"),
+    ("mars-rover", {}, {"drop": "row"}),
+    ("ring", {"n": 300}, "sum(up)"),
+    ("ring", {"n": 1_000}, "sum(up)"),
+    ("ring", {"n": 1_000}, {"drop": "up_3"}),
+    ("ring", {"n": 10_000}, {"drop": "up_3"}),
+)
 
 
-def _costs(timing: Timing) -> list[object]:
-    return [f"{timing.seconds:.1f}", f"{timing.cpu_seconds:.1f}", round(timing.megabytes)]
-
-
-def _shown(*arguments: object) -> str:
-    return f"`{' '.join(map(str, arguments))}`"
-
-
-def seconds_to_import_networkx() -> float:
-    program = (
-        "import time; t = time.perf_counter(); import networkx; print(time.perf_counter() - t)"
-    )
-    runs = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(3))
-    return min(map(float, runs))
-
-
-def on_workers(*arguments: object) -> str:
-    one, two = (time_command(*arguments, "--workers", count).seconds for count in (1, 2))
-    return (
-        f"{_shown(*arguments)} takes {one:.1f} s with one worker and {two:.1f} s with two: "
-        f"{one / two:.2f} times as fast."
-    )
+def row(source: str, constants: dict[str, int], keep: str | dict[str, str]) -> list[object]:
+    model, budget = load(source, constants=constants), Budget(work=DEFAULT_WORK)
+    abstraction, decider = abstraction_of(model, keep), Decider(model)
+    began = time.process_time()
+    [decision] = decider.decide([abstraction], budget)
+    return [
+        ", ".join([source, *(f"{name} = {value:,}" for name, value in constants.items())]),
+        f"`{keep}`" if isinstance(keep, str) else f"all but `{keep['drop']}`",
+        f"{decision.verdict} ({decision.method})",
+        f"{time.process_time() - began:.2f}",
+        f"{budget.work_spent / WORK_A_SECOND:.2f}",
+    ]
 
 
 def main() -> None:
-    small = "--small" in sys.argv
-
-    def ring(machines: int) -> tuple[str, ...]:
-        return "ring", "--set", f"n={machines // 10 if small else machines}"
-
-    verdicts = [
-        decided("inventory", "--keep", "stock", "--verdict-only"),
-        decided(*ring(300), "--keep", "sum(up)", "--verdict-only"),
-        decided(*ring(1_000), "--keep", "sum(up)", "--verdict-only"),
-        decided(*ring(10_000), "--drop", "up_3", "--verdict-only"),
-        decided(*ring(10_000), "--drop", "up_3"),
-    ]
-    budgets = [
-        limited("check", *ring(10_000), "--keep", "sum(up)"),
-        limited("check", *ring(1_000), "--leave-one-out"),
-        limited("check", *ring(5_000), "--keep", "up_0", "--off-policy"),
-        limited("classify", *ring(10_000)),
-        limited("theorems", *ring(5_000)),
-    ]
-    sections = (
-        "Each row is one run of the whole command in a new process, loading included.",
-        table(["Command", "Verdict", "Seconds", "CPU seconds", "MB"], verdicts),
-        f"## With --timeout {SECONDS} --memory {MEGABYTES}",
-        "The budget covers loading and all analysis. Starting Python and writing the report come "
-        "on top of it.",
-        table(["Command", "Exit status", "Seconds", "CPU seconds", "MB"], budgets),
-        "## Two workers",
-        on_workers("check", "ring", "--set", "n=9", "--leave-one-out", "--timeout", 600),
-        "## Graph walks",
-        f"Importing NetworkX takes {seconds_to_import_networkx():.2f} s, beside {verdicts[0][2]} s "
-        "for all of the first command above. That is why verdicts use the two short walks in "
-        "`absel_verify/model/graph/walks.py`.",
+    columns = ["Model", "Kept", "Verdict", "CPU seconds", "Work, in millions"]
+    write_report(
+        "verdicts",
+        "Verdicts on large models",
+        "Each row is one decision on the default effort, after the model is loaded and its idle "
+        "arcs are pruned. A million units of work are meant to take about a second of an idle "
+        "core. The work is the same on every machine, and the time is not.",
+        table(columns, [row(*question) for question in QUESTIONS]),
     )
-    if small:
-        print(*sections, sep="\n\n")
-    else:
-        write_report("verdicts", "Verdicts on large models", *sections)
 
 
 if __name__ == "__main__":

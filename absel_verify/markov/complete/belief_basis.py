@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from absel_verify.core.budget import Budget
 from absel_verify.markov.complete.linear_span import (
+    Entry,
     Span,
     Vector,
     cost_of_arithmetic,

@@ -1,6 +1,6 @@
-"""The two walks over a graph of variables that verdicts need.
+"""The two walks over a graph, of variables or of states, that is given by a function.
 
-NetworkX has both, but importing it takes longer than most verdicts do (`benchmarks.verdicts`).
+NetworkX has both, but importing it takes longer than most verdicts do.
 """
 
 from __future__ import annotations
