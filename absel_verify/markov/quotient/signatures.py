@@ -15,8 +15,19 @@ from itertools import count
 import numpy as np
 
 from absel_verify.core.budget import Budget
+from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Probability
-from absel_verify.model.expressions.tree import ACTION, next_value, now
+from absel_verify.model.expressions.rule import Rule
+from absel_verify.model.expressions.tree import (
+    ACTION,
+    FALSE,
+    Expr,
+    Kind,
+    Var,
+    make,
+    next_value,
+    now,
+)
 from absel_verify.model.factored_mdp import END, REWARD, State
 from absel_verify.model.flat.batch_inference import BatchQuery, Column, grouped, rows_of
 from absel_verify.model.flat.exact import ExactStep
@@ -109,7 +120,7 @@ class Signatures:
         [(codes, truths)] = self._queries[0].run(given, len(source), budget).columns
         pairs = np.flatnonzero(np.array(list(map(bool, truths)))[codes])
         given = [column.take(pairs) for column in given]
-        pair, weights, (*entered, reward, end), _ = self._queries[1].run(
+        pair, weights, (reward, end, *entered), _ = self._queries[1].run(
             given, len(pairs), budget, whole=True
         )
         both = [
@@ -127,10 +138,15 @@ class Signatures:
     @cached_property
     def _queries(self) -> tuple[BatchQuery, BatchQuery]:
         model, given = self._model, [*map(now, self._cone), ACTION]
-        wanted = [*map(next_value, self._cone), REWARD, END]
+        network = dict(model.step_network)
+        total: Expr = FALSE
+        for k, term in enumerate(model.reward):  # a running total has few cases, and a sum many
+            network[Var(Kind.TERM, str(k))] = term.rewritten(make(ops.ADD, total, term.expr))
+            total = Var(Kind.TERM, str(k))
+        network[REWARD] = Rule(total)
         return (
             BatchQuery(model, {AVAILABLE: model.available}, given, [AVAILABLE]),
-            BatchQuery(model, model.step_network, given, wanted),
+            BatchQuery(model, network, given, [REWARD, END, *map(next_value, self._cone)]),
         )
 
 
