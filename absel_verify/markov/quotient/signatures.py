@@ -9,6 +9,7 @@ twins, so a signature is worked out in rationals only where a block holds more t
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 
@@ -21,9 +22,7 @@ from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.tree import (
     ACTION,
     FALSE,
-    Expr,
-    Kind,
-    Var,
+    local,
     make,
     next_value,
     now,
@@ -138,15 +137,16 @@ class Signatures:
     @cached_property
     def _queries(self) -> tuple[BatchQuery, BatchQuery]:
         model, given = self._model, [*map(now, self._cone), ACTION]
-        network = dict(model.step_network)
-        total: Expr = FALSE
+        totals, total = dict(model.locals), Rule(FALSE)
         for k, term in enumerate(model.reward):  # a running total has few cases, and a sum many
-            network[Var(Kind.TERM, str(k))] = term.rewritten(make(ops.ADD, total, term.expr))
-            total = Var(Kind.TERM, str(k))
-        network[REWARD] = Rule(total)
+            totals[f"reward {k}"] = term.rewritten(make(ops.ADD, total.expr, term.expr))
+            total = Rule(local(f"reward {k}"))
+        model = replace(model, locals=totals, reward=(total,))
         return (
             BatchQuery(model, {AVAILABLE: model.available}, given, [AVAILABLE]),
-            BatchQuery(model, network, given, [REWARD, END, *map(next_value, self._cone)]),
+            BatchQuery(
+                model, model.step_network, given, [REWARD, END, *map(next_value, self._cone)]
+            ),
         )
 
 

@@ -140,7 +140,9 @@ class PredictionTest:
             # What proved costly goes last, and gets twice the work half as often.
             for look, what in sorted(looks, key=self._costly.__getitem__):
                 tries = self._costly[look, what] + 1
-                work = (_WORK_ON_A_LOOK + _WORK_A_RULE * len(self.partition.step)) * (tries & -tries)
+                work = (_WORK_ON_A_LOOK + _WORK_A_RULE * len(self.partition.step)) * (
+                    tries & -tries
+                )
                 try:
                     if found := look(beliefs, action, budget.part(work=work), *what):
                         return found
@@ -152,24 +154,25 @@ class PredictionTest:
 
     def _actions_to_try(
         self, available: Sequence[Value], nodes: Sequence[TrajectoryNode]
-    ) -> Sequence[Value]:
+    ) -> Iterator[Value]:
         exprs = [
             self.partition.step[var].expr for var in self._sources if var in self.partition.step
         ]
-        actions = representatives(exprs, ACTION, available)
-        if len(actions) > _MAX_ACTIONS >= len(self.partition.hidden):
+        first, *actions = representatives(exprs, ACTION, available)
+        yield first
+        if len(actions) >= _MAX_ACTIONS >= len(self.partition.hidden):
             # Which action matters can depend on what is hidden, as with the code of a lock.
             known = (self.filter.certain(node.state).current for node in nodes)
             hidden = [{var: one[var] for var in map(now, self.partition.hidden)} for one in known]
             together = make(ops.LIST, *exprs)
             exprs = [substitute(together, values) for values in hidden]
-            actions = representatives(exprs, ACTION, available)
-        if len(actions) > _MAX_ACTIONS:
+            actions = [one for one in representatives(exprs, ACTION, available) if one != first]
+        if len(actions) >= _MAX_ACTIONS:
             # Beliefs differ where the two last actions acted, so doing one again tends to show it.
             again = [node.action for node in nodes if node.before and node.action in available]
-            others = [actions[0], *self._rng.sample(actions[1:], _MAX_ACTIONS - 1)]
-            return list(dict.fromkeys([*again, *others]))[:_MAX_ACTIONS]
-        return actions
+            others = self._rng.sample(actions, _MAX_ACTIONS - 1)
+            actions = list(dict.fromkeys([*again, *others]))[: _MAX_ACTIONS - 1]
+        yield from actions
 
     def _looks(self, outputs: Sequence[Var]) -> Iterator[tuple[_Look, tuple[Expr, ...]]]:
         """One output at a time, which is cheap; then all of them together."""
