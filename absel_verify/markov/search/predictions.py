@@ -41,7 +41,7 @@ from absel_verify.model.inference.parent_divorcing import intervals
 
 _MAX_OUTPUTS = 8
 _MAX_ACTIONS = 6
-_MAX_COSTLY_LOOKS = 4
+_MAX_COSTLY_LOOKS_OF_A_KIND = 3
 _MAX_REMEMBERED = 2_000
 _WORK_ON_A_LOOK, _WORK_A_RULE = 40_000, 400
 
@@ -135,21 +135,22 @@ class PredictionTest:
         available = model.available_actions(
             dict(zip(model.state_vars, nodes[0].state, strict=True))
         )
-        looks, failures = list(self._looks(outputs[:_MAX_OUTPUTS])), 0
+        looks, failures = list(self._looks(outputs[:_MAX_OUTPUTS])), Counter[_Look]()
+        allowance = _WORK_ON_A_LOOK + _WORK_A_RULE * len(self.partition.step)
         for action in self._actions_to_try(available, nodes):
             # What proved costly goes last, and gets twice the work half as often.
             for look, what in sorted(looks, key=self._costly.__getitem__):
+                if failures[look] == _MAX_COSTLY_LOOKS_OF_A_KIND:
+                    continue
                 tries = self._costly[look, what] + 1
-                work = (_WORK_ON_A_LOOK + _WORK_A_RULE * len(self.partition.step)) * (
-                    tries & -tries
-                )
+                part = budget.part(work=allowance * (tries & -tries))
                 try:
-                    if found := look(beliefs, action, budget.part(work=work), *what):
+                    if found := look(beliefs, action, part, *what):
                         return found
                 except TooLarge:
-                    self._costly[look, what], failures = tries, failures + 1
-                    if failures == _MAX_COSTLY_LOOKS:
-                        raise
+                    budget.spend()
+                    self._costly[look, what] = tries
+                    failures[look] += 1
         return None
 
     def _actions_to_try(
