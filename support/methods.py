@@ -7,8 +7,7 @@ from functools import partial
 from absel_verify.core.budget import Budget
 from absel_verify.markov import compositional, invariant, structural
 from absel_verify.markov.decision import Decision, Method
-from absel_verify.markov.procedure import Decider
-from absel_verify.markov.schedule import Attempt, DecisionStage, completely
+from absel_verify.markov.procedure import Attempt, Decider, DecisionStage, completely
 from absel_verify.markov.search import coupled_rollouts
 from absel_verify.markov.workspace import QUICK_WORK
 

@@ -7,9 +7,8 @@ import pytest
 from absel_verify import build_model, classify, load, theorems
 from absel_verify.core.budget import Budget, limited
 from absel_verify.core.errors import TooLarge
-from absel_verify.markov.procedure import Decider, Decision, Method
+from absel_verify.markov.procedure import SCHEDULE, Decider, Decision, Method
 from absel_verify.markov.quotient.coarsest import quotient_of
-from absel_verify.markov.schedule import SCHEDULE
 from absel_verify.model.flat.exact import model_dynamics
 from absel_verify.model.graph import pruning
 from absel_verify.model.graph.graph import DependencyGraph

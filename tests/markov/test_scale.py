@@ -9,8 +9,7 @@ from ruamel.yaml import YAML
 from absel_verify import build_model, check, load, recheck
 from absel_verify.core.budget import Budget
 from absel_verify.core.results import plain
-from absel_verify.markov.procedure import Decider, Decision, Method
-from absel_verify.markov.schedule import DecisionStage
+from absel_verify.markov.procedure import Decider, Decision, DecisionStage, Method
 from absel_verify.markov.search import coupled_rollouts
 from absel_verify.model.spec.abstractions import abstraction_of
 from properties.oracle import replay_witness

@@ -15,8 +15,7 @@ from typing import NamedTuple
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.markov.complete import belief_basis as complete
-from absel_verify.markov.compositional import widened
-from absel_verify.markov.open_subsystem import OpenSubsystem
+from absel_verify.markov.compositional import OpenSubsystem, widened
 from absel_verify.markov.search.proposals import Stepper, TrajectoryNode, leading
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.tree import ACTION, Kind, Var

@@ -28,7 +28,8 @@ from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Abstraction
 
 EARLY_ROUNDS = 6  # these take one step from the start, with the likeliest draws
-_EARLY_ROUNDS_BY_ACTION = (3, 5)  # the others part the two runs by a draw
+_ROUNDS_BY_DRAW = (1, 2, 4, 6)  # the other early ones part the two runs by the action
+_EARLY_AGAIN_EVERY = 5  # deep histories may be too costly to compare
 _GUIDED_ROUNDS = (8, 60, 600)
 _WORK_ON_LEADS = 3_000_000
 
@@ -88,7 +89,7 @@ class _Round:
         search.rounds += 1
         self._stepper, self._search, self._budget = stepper, search, budget
         self._rng = rng = search.rng
-        self._early = search.rounds <= EARLY_ROUNDS
+        self._early = search.rounds <= EARLY_ROUNDS or search.rounds % _EARLY_AGAIN_EVERY == 0
         restless = 0 if self._early else rng.choice(_SHARES_OF_FREE_DRAWS)
         focus = set(search.focus) if self._later(_FREE_NEAR_THE_HIDDEN) else set()
         self._choose = leading(rng, focus, restless)
@@ -110,6 +111,8 @@ class _Round:
             imitating = following(self._rng, drawn, self._choose, contrary)
             follower, _ = self._stepper.step(follower, its_action, imitating, self._budget)
             self._show(moved, follower)
+            if self._early and moved and follower and moved.state == follower.state:
+                self._search.compare(moved, follower, self._budget)  # their beliefs may differ
             if (ahead := moved or follower) is None:
                 return
             leader = ahead
@@ -128,8 +131,7 @@ class _Round:
 
     def _parting(self, follower: TrajectoryNode, action: Value) -> tuple[Value, Collection[str]]:
         """The action of a follower that is where the leader is, and what it draws otherwise."""
-        by_draw = self._early_or(_PART_BY_A_DRAW)
-        by_draw = by_draw and self._search.rounds not in _EARLY_ROUNDS_BY_ACTION
+        by_draw = self._search.rounds in _ROUNDS_BY_DRAW or self._later(_PART_BY_A_DRAW)
         contrary = self._contrary if by_draw else set()
         if self._later(_PART_BY_ANY_DRAW):
             contrary = {self._rng.choice(self._stepper.random_names)}
