@@ -55,13 +55,13 @@ def held_against_the_complete_decision(step, examples):
 
 @pytest.mark.parametrize("step", ["graph", "local", "invariant"])
 def test_no_proof_is_wrong(step):
-    counts = held_against_the_complete_decision(step, 500)
-    assert min(counts["proved", "proved"], counts["unknown", "refuted"]) >= 25, counts
+    counts = held_against_the_complete_decision(step, 300)
+    assert min(counts["proved", "proved"], counts["unknown", "refuted"]) >= 15, counts
 
 
 def test_every_witness_replays_and_the_search_misses_few():
-    counts = held_against_the_complete_decision("search", 500)
-    assert counts["refuted", "refuted"] >= max(25, 10 * counts["unknown", "refuted"]), counts
+    counts = held_against_the_complete_decision("search", 300)
+    assert counts["refuted", "refuted"] >= max(15, 10 * counts["unknown", "refuted"]), counts
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from absel_verify.core.errors import TooLarge
 from absel_verify.markov.witness import Witness
 from absel_verify.model.factored_mdp import Abstraction
 
@@ -46,12 +47,12 @@ class Evidence(Protocol):
 
 @dataclass(eq=False)
 class Decision:
-    """How far one abstraction has got. `obstacle` is what last stopped a method."""
+    """How far one abstraction has got. `obstacle` is what stopped enumerating its states."""
 
     abstraction: Abstraction
     method: Method = Method.NONE
     evidence: Evidence | None = None
-    obstacle: str = ""
+    obstacle: TooLarge | None = None
 
     @property
     def verdict(self) -> Verdict:

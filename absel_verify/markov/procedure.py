@@ -152,7 +152,9 @@ class Decider(Workspace):
                 decision.method, decision.evidence = stage.method, evidence
                 self.searches.pop(abstraction, None)
         except TooLarge as error:
-            decision.obstacle = str(error)
+            is_cut = decision.obstacle and decision.obstacle.limit is Limit.TIME
+            if not is_cut and (stage.method == Method.COMPLETE or not decision.obstacle):
+                decision.obstacle = error.with_traceback(None)
             if error.limit is Limit.MEMORY:
                 self.forget_dynamics()
 

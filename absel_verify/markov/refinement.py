@@ -5,14 +5,11 @@ from __future__ import annotations
 import contextlib
 import itertools
 from collections.abc import Callable, Mapping
-from operator import attrgetter
-
-from msgspec import field
+from typing import NamedTuple
 
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.core.progress import announce
-from absel_verify.core.results import Record
 from absel_verify.markov.complete import belief_basis as complete
 from absel_verify.markov.compositional import prove_locally
 from absel_verify.markov.decision import Decision, Verdict
@@ -32,21 +29,15 @@ _MAX_ENTRIES_TO_STACK = 32
 _WORK_TO_STACK_A_RULE, _WORK_ON_FRAMES = 100, 400_000
 
 
-class Refinements(Record, frozen=True, kw_only=True):
-    """What would make a refuted abstraction Markov. docs/verdicts.md describes each field."""
+class Refinements(NamedTuple):
+    """What would make a refuted abstraction Markov. docs/verdicts.md describes each, as `mend`."""
 
     first_step_only: bool = False
-    refinement: tuple[str, ...] | None = field(default=None, name="mend")
-    refinement_is_fewest: bool | None = field(default=None, name="mend_is_fewest")
-    refinement_frames: int | None = field(default=None, name="mend_frames")
-    refinement_memory: tuple[str, ...] | None = field(default=None, name="mend_memory")
+    refinement: tuple[str, ...] | None = None
+    refinement_is_fewest: bool | None = None
+    refinement_frames: int | None = None
+    refinement_memory: tuple[str, ...] | None = None
     split: ClusterSplit | None = None
-
-    # The same under their names in the JSON.
-    mend = property(attrgetter("refinement"))
-    mend_is_fewest = property(attrgetter("refinement_is_fewest"))
-    mend_frames = property(attrgetter("refinement_frames"))
-    mend_memory = property(attrgetter("refinement_memory"))
 
 
 def refinements(
@@ -61,14 +52,7 @@ def refinements(
     first_step_only = only_first_step_differs(decider, decision, budget.part(share=0.4))
     components, fewest = by_components(decider, abstraction, budget.part(share=0.7))
     count, memory = (frames and by_frames(decider, abstraction, budget)) or (None, None)
-    return Refinements(
-        first_step_only=first_step_only,
-        refinement=components,
-        refinement_is_fewest=fewest,
-        refinement_frames=count,
-        refinement_memory=memory,
-        split=split,
-    )
+    return Refinements(first_step_only, components, fewest, count, memory, split)
 
 
 def only_first_step_differs(decider: Decider, decision: Decision, budget: Budget) -> bool:

@@ -78,3 +78,31 @@ def test_hypotheses_that_had_no_time_are_named_and_undecided(cli):
 def test_the_coarsest_bisimulation_keeps_to_its_budget():
     with pytest.raises(TooLarge, match="--timeout"):
         quotient_of(Decider(load("inventory")), Budget(0))
+
+
+def test_evidence_depends_neither_on_the_other_abstractions_nor_on_the_effort():
+    model = load("inventory")
+    abstractions = [abstraction_of(model, keep) for keep in ("stock", "season", "stock,season")]
+    model_of_nine = build_model(**ring(9))
+    dropping = [abstraction_of(model_of_nine, {"drop": f"up_{k}"}) for k in range(9)]
+
+    def evidence(decisions):
+        return [(d.method, d.evidence if d.verdict == "refuted" else d.reason) for d in decisions]
+
+    for source, all_of_them in ((model, abstractions), (model_of_nine, dropping)):
+        together = Decider(source).decide(all_of_them, Budget())
+        alone = [Decider(source).decide([one], Budget(work=10**6))[0] for one in all_of_them]
+        assert evidence(together) == evidence(alone)
+
+
+def test_states_count_as_much_when_they_are_known_but_once_in_one_decision():
+    def work(decider, count):
+        folded = [abstraction_of(model, "t % 100") for _ in range(count)]
+        decisions = decider.decide(folded, budget := Budget())
+        assert {decision.method for decision in decisions} == {"complete"}
+        return budget.work_spent
+
+    counter = {"values": "range(200)", "start": 0, "next": "(t + 1) % 200"}
+    decider = Decider(model := build_model(components={"t": counter}, reward="t % 100 == 0"))
+    cold, warm = work(decider, 1), work(decider, 1)
+    assert cold == warm and cold < work(decider, 2) < 1.8 * cold

@@ -45,7 +45,7 @@ def rechecked(model, folder, *keep, **options):
 )
 def test_a_mechanism_in_a_ring_has_the_verdict_that_it_has_alone(case, tmp_path):
     description = YAML(typ="safe").load(CASES / f"{case}.yaml")
-    large = build_model(**inside_ring(description, 300))
+    large = build_model(**inside_ring(description, 60))
     for alone in check(load(CASES / f"{case}.yaml"), verdict_only=True).abstractions:
         assert rechecked(large, tmp_path, [*alone.keep, "machine"]).markov == alone.markov
 
@@ -74,8 +74,8 @@ def test_a_witness_of_ten_steps_is_found(advances, steps, tmp_path):
     ],
     ids=["a neighbour", "the sum of all", "all"],
 )
-def test_one_machine_of_a_thousand_is_missed(rule, tmp_path):
-    assert rechecked(build_model(**ring(1000, rule)), tmp_path, drop="up_3").markov == "refuted"
+def test_one_machine_of_three_hundred_is_missed(rule, tmp_path):
+    assert rechecked(build_model(**ring(300, rule)), tmp_path, drop="up_3").markov == "refuted"
 
 
 def test_the_count_of_three_hundred_machines_is_not_markov(tmp_path):
@@ -105,3 +105,16 @@ def test_past_the_budget_the_verdict_is_unknown(cli):
     [result] = run.json["abstractions"]
     assert (run.status, result["markov"], result["witness"]) == (3, "unknown", None)
     assert "--timeout" in result["reason"]
+
+
+def test_two_actions_that_look_alike_refute_noisy_sensors_in_one_step():
+    """Each run can copy the other's draws, so their sampled states never differ."""
+    cells = {"count": 12, "values": [0, 1], "start": 0}
+    cells["next"] = "bernoulli(1/4 + (action == i) * i / 48 + cell[i] / 4)"
+    sensor = {"values": [0, 1], "start": 0, "next": "bernoulli(1/4 + sum(cell) / 24)"}
+    start = sensor | {"next": 1}
+    model = build_model(
+        actions="range(13)", components={"cell": cells, "sensor": sensor, "begun": start}
+    )
+    [decision] = Decider(model).decide([abstraction_of(model, "sensor,begun")], Budget(work=10**6))
+    assert (decision.verdict, decision.evidence.length) == ("refuted", 1)

@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 
 from absel_verify.model.graph.summary import NetworkNode, Role
 from absel_verify.report.pictures.canvas import literal, new_figure, shortened, to_svg
-from absel_verify.report.wording.witness_text import typed
 
 _FILLS = {"relevant": "#cfe6f5", "redundant": "#fbe3b8", "empty": "#eeeeee", "constant": "#ffffff"}
 _UNFOLDED_UP_TO = 10
@@ -27,7 +26,6 @@ class _Row:
 
 def draw_network(nodes: Sequence[NetworkNode], types: Mapping[str, str]) -> str:
     """`types` gives a component's relevance where more is known than the graph shows."""
-    nodes = [typed(node, NetworkNode) for node in nodes]
     components = _folded([node for node in nodes if node.role == Role.COMPONENT], types)
     outputs = [_Row(n.name, "output", [n]) for n in nodes if n.role != Role.COMPONENT]
     rows = [*components, *outputs]

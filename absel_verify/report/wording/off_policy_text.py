@@ -13,7 +13,7 @@ from absel_verify.analysis.off_policy.results import (
 )
 from absel_verify.core.results import listed
 from absel_verify.report.page import Block, Figure, Heading, Mark, Paragraph, Table, Tone
-from absel_verify.report.wording.witness_text import event_text, predictions_text, state_text, typed
+from absel_verify.report.wording.witness_text import event_text, predictions_text, state_text
 
 _SAFETY = {
     Safety.ALWAYS: Mark("always", Tone.GOOD),
@@ -25,7 +25,6 @@ _MOST_PAIRS_DRAWN = 40 * 39
 
 
 def off_policy_blocks(found: OffPolicy) -> Iterator[Block]:
-    found = typed(found, OffPolicy)
     yield Heading("Whose data may update whom")
 
     def draw() -> str:

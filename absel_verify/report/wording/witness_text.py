@@ -5,31 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
-import msgspec
-
-from absel_verify.core.results import Record, _exact_number, listed
+from absel_verify.core.results import listed
 from absel_verify.markov.quotient.results import ClusterSplit
 from absel_verify.markov.witness import Event, History, Witness
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.report.page import Block, Mark, Paragraph, Table, Tone
 
-R = TypeVar("R", bound=Record)
 _FEW_ENTRIES, _MOST_NAMED = 8, 10
 _MOST_STEPS, _STEPS_AT_EACH_END = 30, 8
 _FEWEST_DIGITS, _MOST_DIGITS = 4, 15
 _LONGEST_FRACTION = 7
 _LIKE_ROUNDING = Fraction(1, 10**9)  # a relative difference
-
-
-def typed(item: object, record: type[R]) -> R:
-    """For views that still hold JSON."""
-    return (
-        msgspec.convert(item, record, dec_hook=_exact_number, from_attributes=False)
-        if isinstance(item, dict)
-        else cast(R, item)
-    )
 
 
 class _Moment(NamedTuple):
@@ -100,7 +88,6 @@ def _question(witness: Witness) -> str:
 
 def witness_blocks(witness: Witness) -> list[Block]:
     """The histories are aligned at their ends, where they look the same."""
-    witness = typed(witness, Witness)
     histories = witness.histories
     moments = _aligned(histories)
     rows: list[list[str | Mark]] = [
@@ -120,7 +107,6 @@ def witness_blocks(witness: Witness) -> list[Block]:
 
 def witness_text(witness: Witness) -> str:
     """The witness as plain lines, for a failed test."""
-    witness = typed(witness, Witness)
     histories, lines = witness.histories, [_question(witness)]
     rows = list(map(_cells, _aligned(histories)))
     for k, shown in enumerate(predictions_text([history.prediction for history in histories])):
