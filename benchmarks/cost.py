@@ -1,6 +1,6 @@
-"""`cost` on sepsis, rainy Taxi and the bundled drone, with the default budget.
+"""`cost` on sepsis, rainy Taxi and the bundled drone, with the default effort.
 
-`python -m benchmarks.cost 10` gives each run 10 seconds, and writes no report.
+`python -m benchmarks.cost 10` gives each run an effort of 10, and writes no report.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gymnasium
 
-from absel_verify.core.defaults import DEFAULT_SECONDS
+from absel_verify import CostResult
 from absel_verify.report.wording.cost_text import remedy_name, span
 from benchmarks.record import table, time_command, write_report
 
@@ -26,29 +26,27 @@ COLUMNS = ["Model", "Abstraction", "Optimum", "With memory", "Memoryless", "Beli
 
 
 def rainy_taxi() -> gymnasium.Env:
-    return gymnasium.make("Taxi-v4", is_rainy=True)
+    return gymnasium.make("Taxi-v4", is_rainy=True).unwrapped
 
 
 def main() -> None:
-    seconds, rows, times = sys.argv[1] if sys.argv[1:] else DEFAULT_SECONDS, [], []
+    effort, rows, times = sys.argv[1] if sys.argv[1:] else 1, [], []
     for name, arguments in RUNS.items():
-        timing = time_command("cost", *arguments, "--timeout", seconds, "--json")
-        document = json.loads(timing.output)
-        times.append([name, *map(round, (timing.seconds, timing.cpu_seconds, timing.megabytes))])
-        for result in document["abstractions"]:
-            learned = result["learned"] or {}
-            remedies = [remedy_name(one) for one in result["remedies"] if one["recommended"]]
-            endless = learned.get("earns_status") == "unbounded_below"
-            ranges = [document["optimal_range"], result["with_memory"]["value_range"]]
-            ranges += [result["value_range"], [learned.get("believes")] * 2]
-            earns = "−∞" if endless else span([learned.get("earns")] * 2, 4)
+        timing = time_command("cost", *arguments, "--effort", effort, "--json")
+        result = CostResult.from_dict(json.loads(timing.output))
+        times.append([name, result.stopped_by, round(timing.cpu_seconds), round(timing.megabytes)])
+        for one in result.abstractions:
+            learned = one.learned
+            remedies = [remedy_name(remedy) for remedy in one.remedies if remedy.recommended]
+            ranges = [result.optimal_range, one.with_memory.value_range, one.value_range]
+            ranges += [learned and [learned.believes] * 2, learned and [learned.earns] * 2]
             figures = [span(ends, 4) for ends in ranges]
-            rows.append(
-                [name, result["name"], *figures, earns, result["advice"], *(remedies or "–")]
-            )
+            if learned and learned.earns_status == "unbounded_below":
+                figures[-1] = "−∞"
+            rows.append([name, one.name, *figures, one.advice, *(remedies or "–")])
     tables = [
         table([*COLUMNS, "Advice", "Remedy"], rows),
-        table(["Run", "Seconds", "CPU seconds", "MB"], times),
+        table(["Run", "Stopped by", "CPU seconds", "MB"], times),
     ]
     if sys.argv[1:]:
         print(*tables, sep="\n\n")
@@ -56,7 +54,7 @@ def main() -> None:
     write_report(
         "cost",
         "What abstractions cost",
-        f"Each model is one run of `cost` with the default budget of {DEFAULT_SECONDS:g} s. The "
+        "Each model is one run of `cost` with the default effort, timed in CPU seconds. The "
         "learner's data comes from uniform play, and the advice is against a loss of 5%. Sepsis is "
         "the simulator of Oberst and Sontag (2019), and Taxi is Gymnasium's, with no time limit.",
         *tables,

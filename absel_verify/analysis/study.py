@@ -158,8 +158,10 @@ class Study:
             finding.take(finding.value, self.optimum)
 
     def remember(self, finding: Finding) -> None:
+        """A lossless one has the optimum for its value, which is not what its own table earns."""
         known = self.valued.get(finding.shown, finding)
-        if finding.value.number is not None and finding.value.merit >= known.value.merit:
+        is_earned = finding.value.number is not None and not finding.is_lossless
+        if is_earned and finding.value.merit >= known.value.merit:
             self.valued[finding.shown] = finding
             if len(self.valued) > _FINDINGS_REMEMBERED:
                 del self.valued[next(iter(self.valued))]
