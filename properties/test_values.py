@@ -68,7 +68,9 @@ def test_average_reward_is_the_limit_of_long_horizons(drawn):
     listing = induced(model, list(model.components))
     # 60 further steps hold a whole number of any short period.
     growth = (value_of_table(*listing, 1, 180) - value_of_table(*listing, 1, 120)) / 60
-    assert check(model, []).optimal_value == pytest.approx(growth, abs=2e-3)
+    result = check(model, [])
+    average = result.optimal_value if result.criterion == "average" else 0
+    assert average == pytest.approx(growth, abs=2e-3)
 
 
 @settings(max_examples=80)

@@ -11,7 +11,7 @@ from absel_verify.analysis.cost.remedies import ranked_remedies
 from absel_verify.analysis.cost.results import AbstractionCost, CostResult, WithMemory
 from absel_verify.analysis.study import Study
 from absel_verify.analysis.values.finding import Asked, Finding, Question
-from absel_verify.analysis.values.gate import Advice, MaxLoss
+from absel_verify.analysis.values.gate import ADVICE_LIMIT, Advice, MaxLoss
 from absel_verify.analysis.values.policy_files import make_folder
 from absel_verify.core.argument_types import (
     AbstractionLike,
@@ -28,8 +28,6 @@ from absel_verify.formats.sources import load
 from absel_verify.model.memory import remembering
 from absel_verify.model.policy import policy_of, probability_of
 from absel_verify.model.spec.candidates import LabelsLike, read_candidates
-
-_ADVICE_LIMIT = MaxLoss(5.0, percent=True)
 
 
 @budgeted
@@ -109,7 +107,7 @@ def cost(
         asked |= Asked.GATE
     if policies is not None or certificates is not None:
         asked |= Asked.POLICY
-    against = limit or _ADVICE_LIMIT
+    against = limit or ADVICE_LIMIT
     study, question, budget = (
         Study(loaded, seed, options),
         Question(asked, against, agent),

@@ -84,3 +84,7 @@ class MaxLoss:
             amount * Fraction(least) / 100 if least < math.inf else 0.0,
             amount * Fraction(most) / 100 if most < math.inf else math.inf,
         )
+
+
+# What advice is against, unless the user gives a limit.
+ADVICE_LIMIT = MaxLoss(5.0, percent=True)
