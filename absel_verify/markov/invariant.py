@@ -45,7 +45,7 @@ def attempt(
     kept = abstraction.kept_components
     hidden = tuple(name for name in workspace.cone(abstraction) if name not in kept)
     dynamics = fixing(workspace, kept, hidden, budget)
-    return dynamics and InvariantProof(dynamics.names, hidden)
+    return InvariantProof(dynamics.names, hidden) if dynamics else None
 
 
 def fixing(

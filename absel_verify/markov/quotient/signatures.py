@@ -131,7 +131,8 @@ class Signatures:
         number[case[: self._size]] = np.arange(self._size)
         ends = np.array(end.values, bool)[end.codes]
         target = np.where(ends, self._size, number[case[self._size :]])
-        chance = np.fromiter(map({}.setdefault, weights.tolist(), count()), np.intp, len(pair))
+        numbering = map(dict[int, int]().setdefault, weights.tolist(), count())
+        chance = np.fromiter(numbering, np.intp, len(pair))
         return source[pairs][pair], target, action[pairs][pair], reward.codes, chance
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Self, TypeVar
@@ -116,7 +117,7 @@ class ExactMDP:
             budget.spend(2 + len(entered) // 8)
             return entered
 
-        return breadth_first((state for start in self.starts(budget) for state in start), successors)
+        return breadth_first(itertools.chain(*self.starts(budget)), successors)
 
     def number(self, state: State | None) -> int:
         if (number := self._state_numbers.get(state)) is None:
