@@ -1,4 +1,4 @@
-"""Learners, and small problems to run them on. docs/learners.md describes them."""
+"""Learners, and small problems to run them on. docs/regret.md describes them."""
 
 import lazy_loader
 

@@ -2,7 +2,7 @@
 
 UCRL2: Jaksch, Ortner and Auer, Near-optimal Regret Bounds for Reinforcement Learning.
 UCB-MS: Ortner, Pirotta, Lazaric, Fruit and Maillard, Regret Bounds for Learning State
-Representations in Reinforcement Learning. docs/learners.md derives the threshold used here.
+Representations in Reinforcement Learning. docs/regret.md derives the thresholds used here.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from absel_verify.learners.state_models import History, RecentHistory, StateMode
 from absel_verify.learners.world import Arena, Watch, World
 
 DELTA = 0.05
+SETS = ("paper", "kl")
 GUESSES = ("diameter", "diameter-times-size")
 DOUBLINGS = ("patient", "poster")
 # A guess g is tried from step g ** 4, which keeps a bad model's regret within T ** (3/4).
@@ -33,9 +34,9 @@ PATIENCE = 4
 class Episode:
     """One episode, which began after `start` steps. `promise` is its optimistic gain, in [0, 1].
 
-    The radii are by state and action, and only the newest episode keeps them. `broken` says that
-    the promise was missed by more than the threshold for `diameter`. `span` is that of the
-    plan's values.
+    The radii are by state and action. Only the newest episode keeps them, and the `values` of its
+    plan, whose `span` all keep. `broken` says that the promise was missed by more than the
+    threshold for `diameter`.
     """
 
     start: int
@@ -48,23 +49,32 @@ class Episode:
     broken: bool = False
     eliminated: bool = False
     span: float | None = None
+    sets: str = "paper"
+    values: Array | None = field(default=None, repr=False, compare=False)
 
 
 class Outlook(NamedTuple):
-    """The best that a model could give, within its confidence set."""
+    """The best that a model could give, within its confidence set.
+
+    By state, a step can fall short of the plan by `reward_error`, and by `move_error` times the
+    span of the `values`, because the estimates are off.
+    """
 
     model: int
     promise: float
-    span: float
+    values: Array
     policy: Array
     reward_radius: Array
     transition_radius: Array
+    reward_error: Array
+    move_error: Array
 
 
 class Optimistic(Planner):
-    def _begin(self, counts: Sequence[Counts], delta: float) -> None:
+    def _begin(self, counts: Sequence[Counts], delta: float, sets: str) -> None:
         require(0 < delta < 1, "delta", delta, "a probability between 0 and 1, such as 0.05")
-        self._counts, self.delta = counts, float(delta)
+        require(sets in SETS, "sets", sets, " or ".join(SETS))
+        self._counts, self.delta, self.sets = counts, float(delta), sets
         self.sizes = tuple(len(one.visits) for one in counts)
         self.episodes: list[Episode] = []
 
@@ -76,25 +86,51 @@ class Optimistic(Planner):
         )
 
     def _outlook(self, model: int) -> Outlook:
+        if self.sets == "kl":
+            return self._outlook_by_kl(model)
         counts, time = self._counts[model], self._time + 1
         visits = np.maximum(1, counts.visits)
-        reward_radius, transition_radius = self._radii(visits, time)
-        promise, span, policy = kernels.extended_value_iteration(
-            np.minimum(1, counts.rewards / visits + reward_radius),
-            counts.moves,
-            visits,
-            transition_radius,
-            1 / math.sqrt(time),
+        for_rewards, for_moves = self._radii(visits, time)
+        rewards, balls = (
+            np.minimum(1, counts.rewards / visits + for_rewards),
+            (counts.moves, for_moves),
         )
-        return Outlook(model, promise, span, policy, reward_radius, transition_radius)
+        plan = kernels.extended_value_iteration(rewards, visits, 1 / math.sqrt(time), balls, None)
+        played = np.arange(len(visits)), plan[2]
+        errors = np.minimum(1, 2 * for_rewards[played]), np.minimum(1, for_moves[played])
+        return Outlook(model, *plan, for_rewards, for_moves, *errors)
+
+    def _outlook_by_kl(self, model: int) -> Outlook:
+        """Each mean reward and each chance q has N kl(estimate, q) ≤ β(N), at all times at once."""
+        counts = self._counts[model]
+        states, actions = shape = counts.visits.shape
+        visits, intervals = np.maximum(1, counts.visits.ravel()), states * actions * (states + 1)
+        allowed = np.log((visits + 1) * 2 * intervals / self.delta) / visits
+        allowed[counts.visits.ravel() == 0] = np.inf
+        means = counts.rewards.ravel() / visits
+        low, high = kernels.kl_intervals(means, allowed)
+        pair, target = np.divmod(seen := np.flatnonzero(counts.moves), states)
+        chances = counts.moves.ravel()[seen] / visits[pair]
+        lower, upper = kernels.kl_intervals(chances, allowed[pair])
+        first = np.searchsorted(pair, np.arange(len(visits) + 1))
+        boxes = kernels.Boxes(first, target, lower, upper, -np.expm1(-allowed))
+        promise, values, policy = kernels.extended_value_iteration(
+            high.reshape(shape), counts.visits, 1 / math.sqrt(self._time + 1), None, boxes
+        )
+        # The box lies in this ball, as what some chances gain the others lose.
+        for_moves = np.where(np.diff(first), 2 * np.bincount(pair, chances - lower, len(visits)), 2)
+        radii = np.maximum(high - means, means - low).reshape(shape), for_moves.reshape(shape)
+        played = np.arange(states) * actions + policy
+        move_error = kernels.spreads(boxes, played, values) / (np.ptp(values) or 1)
+        return Outlook(model, promise, values, policy, *radii, (high - low)[played], move_error)
 
     def _follow(self, outlook: Outlook) -> Plan:
-        model, promise, span, policy, *radii = outlook
-        if self.episodes:
-            self.episodes[-1].reward_radius = self.episodes[-1].transition_radius = None
-        self.episodes.append(
-            Episode(self._time, model, promise, self.delta, radii[0], radii[1], span=span)
-        )
+        model, promise, values, policy, for_rewards, for_moves, *_ = outlook
+        for last in self.episodes[-1:]:
+            last.reward_radius = last.transition_radius = last.values = None
+        episode = Episode(self._time, model, promise, self.delta, for_rewards, for_moves)
+        episode.span, episode.sets, episode.values = float(np.ptp(values)), self.sets, values
+        self.episodes.append(episode)
         room, errors = self._counts[model].room(policy), np.full(len(policy), np.inf)
         return Plan(
             model, policy, room, errors, promise=promise, delta=self.delta, start=self._time
@@ -102,7 +138,10 @@ class Optimistic(Planner):
 
 
 class Ucrl2(Optimistic):
-    """UCRL2. It draws nothing, and takes `rng` so as to be a factory like any other."""
+    """UCRL2. It draws nothing, and takes `rng` so as to be a factory like any other.
+
+    `sets` are the confidence sets: those of the "paper", or the far tighter ones by "kl".
+    """
 
     def __init__(
         self,
@@ -111,10 +150,11 @@ class Ucrl2(Optimistic):
         rng: np.random.Generator | None = None,
         *,
         delta: float = DELTA,
+        sets: str = "paper",
         reward_range: tuple[float, float] = UNIT,
     ) -> None:
         super().__init__(n_states, n_actions, reward_range)
-        self._begin([Counts("the problem", n_states, n_actions)], delta)
+        self._begin([Counts("the problem", n_states, n_actions)], delta, sets)
 
     def _new_plan(self) -> Plan:
         return self._follow(self._outlook(0))
@@ -173,6 +213,9 @@ class UcbMs(Optimistic):
     Give the `problem`, so that only the states that can be reached are listed; or `n_actions`,
     and each model its `states`. Without a `diameter`, it is guessed: `guess` is "diameter" or
     "diameter-times-size", and `doubling` is "patient" or "poster". A lone model is never tested.
+
+    With `sets="kl"` the confidence sets are far tighter than the paper's, and no diameter is needed
+    or guessed: each plan is held to the span of its own values.
     """
 
     def __init__(
@@ -185,6 +228,7 @@ class UcbMs(Optimistic):
         guess: str = "diameter",
         doubling: str = "patient",
         delta: float = DELTA,
+        sets: str = "paper",
         reward_range: tuple[float, float] = UNIT,
     ) -> None:
         self.models = tuple(models)
@@ -194,6 +238,10 @@ class UcbMs(Optimistic):
         require(doubling in DOUBLINGS, "doubling", doubling, " or ".join(DOUBLINGS))
         require(diameter is None or 0 <= diameter < math.inf, "diameter", diameter, "0 or more")
         require(diameter is None or guess == "diameter", "guess", guess, "it without a diameter")
+        if sets == "kl":
+            holds = (guess, doubling) == (GUESSES[0], DOUBLINGS[0])
+            require(holds, "sets", sets, "them without a guess: they need no diameter")
+            diameter = math.inf if diameter is None else diameter
         if problem is None and n_actions is None:
             raise InputError("UcbMs needs to know the actions", "Give a problem or n_actions.")
         # What an observation may be is the models' business, so no count of them is kept.
@@ -208,7 +256,9 @@ class UcbMs(Optimistic):
             for model in self.models
         ]
         named = zip(self.models, map(len, self._numbers), strict=True)
-        self._begin([Counts(model.name, size, self.n_actions) for model, size in named], delta)
+        self._begin(
+            [Counts(model.name, size, self.n_actions) for model, size in named], delta, sets
+        )
         self._roster = Roster(self.sizes, diameter, guess, doubling)
         self._history: History = ()
         self._current: Sequence[int] = ()
@@ -217,11 +267,11 @@ class UcbMs(Optimistic):
         outlook = self._choose([self._outlook(model) for model in self._roster.in_play(self._time)])
         plan = self._follow(outlook)
         if len(self.models) > 1:
-            plan.diameter = self.episodes[-1].diameter = self._roster.diameter(plan.model)
-            plan.deadline = self._roster.next_return(self._time)
-            errors = np.minimum(1, 2 * outlook.reward_radius)
-            errors += plan.diameter * np.minimum(1, outlook.transition_radius)
-            plan.errors = errors[np.arange(len(errors)), plan.policy]
+            episode, plan.diameter = self.episodes[-1], self._roster.diameter(plan.model)
+            if self.sets == "kl":
+                plan.diameter = min(plan.diameter, episode.span or 0.0)
+            episode.diameter, plan.deadline = plan.diameter, self._roster.next_return(self._time)
+            plan.errors = outlook.reward_error + plan.diameter * outlook.move_error
         return plan
 
     def _choose(self, outlooks: Sequence[Outlook]) -> Outlook:

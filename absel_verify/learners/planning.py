@@ -184,12 +184,9 @@ class PosteriorSampling(Planner):
         missed = np.maximum(0, counts.visits - counts.rewards)
         rewards = self._rng.beta(1 + counts.rewards, 1 + missed)
         weights = self._rng.standard_gamma(1 + counts.moves)
-        _, _, policy = kernels.extended_value_iteration(
-            rewards,
-            weights,
-            weights.sum(2),
-            np.zeros_like(rewards),
-            0.1 / math.sqrt(self._time + 1),
+        precision, drawn = 0.1 / math.sqrt(self._time + 1), (weights, np.zeros_like(rewards))
+        *_, policy = kernels.extended_value_iteration(
+            rewards, weights.sum(2), precision, drawn, None
         )
         length, self._began = self._time - self._began + 1, self._time
         return untested(policy, counts.room(policy), self._time + length)

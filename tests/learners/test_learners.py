@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import special
 
 from absel_verify import InputError, build_model
 from absel_verify.learners import (
@@ -13,6 +14,7 @@ from absel_verify.learners import (
     QLearning,
     UcbMs,
     Ucrl2,
+    kernels,
     last_observations,
     long_run,
     of_history,
@@ -68,6 +70,7 @@ def test_a_trap_makes_the_diameter_infinite():
 LEARNERS = {
     "ucrl2": lambda: Ucrl2(6, 2),
     "ucb-ms": lambda: UcbMs([last_observations(n) for n in range(3)], RIVER),
+    "ucb-ms-kl": lambda: UcbMs([last_observations(n) for n in range(3)], RIVER, sets="kl"),
     "posterior": lambda: PosteriorSampling(6, 2, 1),
     "optimal": lambda: OptimalPlay(RIVER),
 }
@@ -84,6 +87,23 @@ def test_with_one_model_ucb_ms_is_ucrl2():
     one, other = UcbMs([of_observation(range(6))], n_actions=2), Ucrl2(6, 2)
     assert run(one, RIVER, 10**6) == run(other, RIVER, 10**6)
     assert one.episodes == other.episodes
+
+
+@pytest.mark.parametrize("mean", [0, 1e-6, 0.3, 0.999, 1])
+@pytest.mark.parametrize("divergence", [1e-8, 1e-3, 0.5, 12])
+def test_a_kl_interval_is_never_too_short_and_hardly_too_long(mean, divergence):
+    def kl(q):
+        return special.rel_entr(mean, q) + special.rel_entr(1 - mean, 1 - q)
+
+    end = kernels.highest_mean(float(mean), float(divergence))
+    assert end > 1 - 1e-9 or kl(end) >= divergence * (1 - 1e-6)
+    assert kl(mean + 0.999 * (end - mean)) <= divergence
+
+
+def test_the_tighter_sets_cut_regret_and_need_no_diameter():
+    models = [last_observations(0), last_observations(1)]
+    paper = run(UcbMs(models, RIVER, diameter=long_run(RIVER).diameter), RIVER, 10**6)
+    assert 20 * run(UcbMs(models, RIVER, sets="kl"), RIVER, 10**6).regret[-1] < paper.regret[-1]
 
 
 def test_a_model_that_over_promises_goes_and_alone_it_loses():
@@ -150,6 +170,8 @@ def test_a_bound_says_something_from_where_it_crosses_random_play():
         (lambda: run(Ucrl2(2, 2), RIVER, 10), "6 observations"),
         (lambda: run(QLearning(6, 1, 0), RIVER, 10), "2 actions"),
         (lambda: UcbMs([last_observations(2)], n_actions=2), "states .* are not known"),
+        (lambda: Ucrl2(2, 2, sets="bernstein"), "paper or kl"),
+        (lambda: UcbMs(problems.windows(), RIVER, sets="kl", doubling="poster"), "no diameter"),
         (lambda: Problem.from_arrays([[[0.5]]], [[0]]), "not a probability distribution"),
     ],
 )

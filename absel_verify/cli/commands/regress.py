@@ -22,7 +22,7 @@ _of_model = partial(_option, panel="Your model")
 _of_baseline = partial(_option, "FILE", panel="Baseline")
 _LEARNER_HELP = (
     "module:factory, or one of ucrl2, ucb-ms, posterior-sampling, q-learning, switching, optimal "
-    "and random. By default all of these but random."
+    "and random. By default all but the last. ucrl2-kl and ucb-ms-kl have tighter confidence sets."
 )
 
 

@@ -38,8 +38,13 @@ from absel_verify.learners.interface import Interface
 from absel_verify.learners.optimistic import UcbMs, Ucrl2
 from absel_verify.learners.problem import require
 
-_OPTIMISTIC: dict[str, type[Ucrl2 | UcbMs]] = {"ucrl2": Ucrl2, "ucb-ms": UcbMs}
-_SOUND = (*_OPTIMISTIC, "posterior-sampling", "q-learning", "optimal", "switching")
+_OPTIMISTIC: dict[str, tuple[type[Ucrl2 | UcbMs], str]] = {
+    "ucrl2": (Ucrl2, "paper"),
+    "ucb-ms": (UcbMs, "paper"),
+    "ucrl2-kl": (Ucrl2, "kl"),
+    "ucb-ms-kl": (UcbMs, "kl"),
+}
+_BY_DEFAULT = ("ucrl2", "ucb-ms", "posterior-sampling", "q-learning", "optimal", "switching")
 _RANGES = {"steps": (10, 10**12), "seeds": (1, 10_000), "history": (1, 12)}
 
 
@@ -80,7 +85,7 @@ def regress(
     resume: PathLike | None = None,
     **options: Unpack[Options],
 ) -> RegressResult:
-    """Hold a learner against theory; by default, every sound one that is built in.
+    """Hold a learner against theory; by default, the sound ones that are built in.
 
     Args:
         learner: A built-in name, `module:factory`, or a function of `(n_states, n_actions, rng)`.
@@ -190,7 +195,7 @@ class Suite:
             return [
                 subjects.built_in(str(learner)) if is_ours else subjects.users_own(learner, *claims)
             ]
-        names: Sequence[str] = _SOUND
+        names: Sequence[str] = _BY_DEFAULT
         if self._own:
             names = (
                 ["ucrl2", "ucb-ms"] if self._own.candidates or _of_ucb_ms(options) else ["ucrl2"]
@@ -212,7 +217,7 @@ class Suite:
         groups = [black_box_group(learner, tasks_for(interface, self._also))]
         if not isinstance(learner, UserSubject):
             kind = _OPTIMISTIC.get(learner.name)
-            return [*(optimistic_groups(learner.name, kind) if kind else ()), *groups]
+            return [*(optimistic_groups(learner.name, *kind) if kind else ()), *groups]
         if interface.terminated and not known_bugs.can_test(interface.discount):
             groups.append(discount_group(learner))
         return groups if learner.is_trainer else [*groups, exposed_group(learner)]
@@ -221,7 +226,8 @@ class Suite:
         def continuing(interface: Interface = learner.interface) -> list[Task]:
             return own.tasks(interface, by_episode=False)
 
-        if not isinstance(learner, UserSubject) and (kind := _OPTIMISTIC.get(learner.name)):
+        if not isinstance(learner, UserSubject) and learner.name in _OPTIMISTIC:
+            kind, sets = _OPTIMISTIC[learner.name]
             # Their bounds are about the average reward, whatever the model's criterion.
             self._pairings.append(baselines.Pairing(learner, continuing(Interface())))
             if issubclass(kind, Ucrl2):
@@ -229,7 +235,7 @@ class Suite:
             else:
                 given = {k: v for k, v in _of_ucb_ms(self._options).items() if k != "history"}
                 trials = [own.ucb_ms_trial(cast(UcbMsOptions, given))]
-            return [theory_group(learner.name, kind, trials)]
+            return [theory_group(learner.name, kind, [replace(t, sets=sets) for t in trials])]
         communicates = own.whole.best.gain_is_constant
         premise = None if communicates or own.has_episodes else not_communicating(own.whole.problem)
         try:
@@ -308,7 +314,7 @@ def _check_options(learner: LearnerLike | None, options: Options) -> None:
     for name in (of_ucb_ms := _of_ucb_ms(options)):
         if not has_model:
             raise InputError(f"--{name} goes with a model", "Add --model SOURCE.")
-        if has_trainer or learner not in (None, "ucb-ms"):
+        if has_trainer or learner not in (None, "ucb-ms", "ucb-ms-kl"):
             raise InputError(f"--{name} is an option of UCB-MS", "Use --learner ucb-ms.")
         if name in ("guess", "doubling") and "diameter" in of_ucb_ms:
             raise InputError("a diameter that is given is not guessed", "Leave out one of the two.")

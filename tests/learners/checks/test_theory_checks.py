@@ -1,5 +1,7 @@
 """The checks on our own learners pass, and each fails on the bug that it is there for."""
 
+from dataclasses import replace
+
 import pytest
 
 from absel_verify import regress
@@ -55,6 +57,30 @@ def test_a_planted_bug_is_caught_by_its_check(bug):
         assert statuses(kind, None, ucb_ms_trials()[3:4])[check] == "failed"
     else:
         assert statuses(kind, 300_000, seeds=None)[check] == "failed"
+
+
+class TrustsItsMoves(UcbMs):
+    def _outlook(self, model):
+        outlook = super()._outlook(model)
+        return outlook._replace(move_error=0 * outlook.move_error)
+
+
+class TakesATinyDelta(UcbMs):
+    def _outlook(self, model):
+        self.delta, stated = 1e-9, self.delta
+        outlook, self.delta = super()._outlook(model), stated
+        return outlook
+
+
+@pytest.mark.parametrize(
+    ("kind", "failing"),
+    [(UcbMs, None), (TrustsItsMoves, "shortfall"), (TakesATinyDelta, "promise-reference")],
+)
+def test_the_tighter_sets_are_held_to_their_own_reference(kind, failing):
+    trials = [replace(trial, sets="kl", options={}) for trial in ucb_ms_trials()[:2]]
+    found = statuses(kind, 20_000, trials)
+    assert found[failing] == "failed" if failing else "failed" not in found.values()
+    assert found["markov-kept"] == "passed"
 
 
 def test_linear_regret_fails_the_bound_and_the_growth():

@@ -97,11 +97,11 @@ def _q_learning(discount: float, arena: Arena, rng: np.random.Generator) -> QLea
     return QLearning(*sizes, rng, discount=discount, reward_range=rewards)
 
 
-def _ucb_ms(arena: Arena, rng: np.random.Generator) -> UcbMs:
+def _ucb_ms(sets: str, arena: Arena, rng: np.random.Generator) -> UcbMs:
     if not arena.candidates:
-        return UcbMs(problems.full_and_blind(), arena.problem)
+        return UcbMs(problems.full_and_blind(), arena.problem, sets=sets)
     models = [of_observation(labels.tolist()) for labels in arena.candidates]
-    return UcbMs(models, n_actions=arena.problem.n_actions)
+    return UcbMs(models, n_actions=arena.problem.n_actions, sets=sets)
 
 
 class _OptimalEpisodes:
@@ -153,7 +153,9 @@ BUILT_IN = {
     one.name: one
     for one in (
         Subject("ucrl2", functools.partial(of_factory, Ucrl2)),
-        Subject("ucb-ms", _ucb_ms, _SELECTOR),
+        Subject("ucrl2-kl", functools.partial(of_factory, functools.partial(Ucrl2, sets="kl"))),
+        Subject("ucb-ms", functools.partial(_ucb_ms, "paper"), _SELECTOR),
+        Subject("ucb-ms-kl", functools.partial(_ucb_ms, "kl"), _SELECTOR),
         Subject("posterior-sampling", functools.partial(of_factory, PosteriorSampling)),
         Subject("q-learning", functools.partial(_q_learning, 0.95), _DISCOUNTING),
         Subject("optimal", _optimal, replace(_DISCOUNTING, truncated=True)),

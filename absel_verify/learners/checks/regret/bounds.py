@@ -1,4 +1,4 @@
-"""The explicit bounds, for rewards in [0, 1]. docs/learners.md derives them."""
+"""The explicit bounds, for rewards in [0, 1]. docs/regret.md derives them."""
 
 from __future__ import annotations
 
@@ -43,6 +43,18 @@ def ucb_ms_bound(
     estimation = (1 + math.sqrt(2)) * (rewards + moves + 1) * math.sqrt(effective * actions * steps)
     noise = math.sqrt(episodes * steps * math.log(4 * steps**3 / delta) / 2)
     return estimation + (diameter + 1) * (noise + episodes)
+
+
+def kl_bound(steps: float, sizes: Sequence[int], actions: int, span: float, delta: float) -> float:
+    """For the sets by KL, on models of these `sizes`. No plan is held to more than `span`."""
+    largest, pairs = max(sizes), sum(sizes) * actions
+    level = math.log((steps + 1) * 2 * largest * actions * (largest + 1) / delta)
+    episodes = len(sizes) + most_episodes(steps, sum(sizes), actions)
+    width = math.sqrt(2 * level) * (1 + span * math.sqrt(largest)) + 1
+    estimation = (1 + math.sqrt(2)) * width * math.sqrt(pairs * steps)
+    unseen = 2 * span * largest * level * pairs * (1 + math.log2(steps))
+    noise = math.sqrt(episodes * steps * math.log(4 * steps**3 / delta) / 2)
+    return estimation + unseen + (span + 1) * (noise + episodes)
 
 
 def unknown_size_bound(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -33,11 +34,16 @@ _SLOPES, _GROWTH_RUNS = (0.4, 0.65), 4
 _GIVEN_UP = "the runs were given up: it replans far too often"
 
 
-def optimistic_groups(name: str, kind: type[Ucrl2 | UcbMs]) -> list[CheckGroup]:
+def optimistic_groups(
+    name: str, kind: type[Ucrl2 | UcbMs], sets: str = "paper"
+) -> list[CheckGroup]:
     """What theory says of `kind`."""
     several = issubclass(kind, UcbMs)
-    growth = functools.partial(_growth, f"{name}/sqrt-growth", kind, several)
+    growth = functools.partial(_growth, f"{name}/sqrt-growth", kind, several, sets)
     trials = ucb_ms_trials() if several else ucrl2_trials()
+    if sets == "kl":
+        # These sets need no diameter, so the trials of guessing one go, but for the first climb.
+        trials = [replace(trial, sets=sets, options={}) for trial in trials[:4]]
     return [theory_group(name, kind, trials), CheckGroup((f"{name}/sqrt-growth",), growth)]
 
 
@@ -53,7 +59,7 @@ def ucb_ms_trials() -> list[Trial]:
 
     def guessing(guess: str) -> Trial:
         truth = truth_of(problems.long_climb(), both)
-        claim = f"guessing the {guess.replace('-', ' ')}, it did not settle for the low ground"
+        claim = f"not knowing the {guess.replace('-', ' ')}, it did not settle for the low ground"
         expectation = Expectation(f"unknown-{guess}", claim, _stuck, _CLIMB_STEPS)
         return Trial(f"long-climb, {guess}", truth, both, {"guess": guess}, expectation, only=())
 
@@ -252,7 +258,7 @@ def _curve(name: str, trial: Trial, run: TrialRun) -> Curve:
     )
 
 
-def _growth(name: str, kind: Kind, several_models: bool, settings: Settings) -> Findings:
+def _growth(name: str, kind: Kind, several_models: bool, sets: str, settings: Settings) -> Findings:
     """Regret grows as √T in the worst case over gaps. On any one problem it does not."""
     horizons = [steps for steps in _HORIZONS if steps <= (settings.steps or steps)]
     if len(horizons) < 4:
@@ -261,7 +267,7 @@ def _growth(name: str, kind: Kind, several_models: bool, settings: Settings) -> 
 
     def regrets(gap: float, seed: int) -> list[float] | None:
         truth, found = truth_of(problems.signpost(gap), models), []
-        learner = Trial("", truth, models).learner(kind)
+        learner = Trial("", truth, models, sets=sets).learner(kind)
         match = Match(learner, truth.arena, np.random.default_rng(seed))
         for steps in horizons:
             match.play_until(steps)

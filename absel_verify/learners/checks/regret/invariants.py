@@ -117,6 +117,7 @@ class EpisodeMonitor:
         self._cases: Counter[str] = Counter()
         self._faults: dict[str, str] = {}
         self._open: tuple[object, int, Array] | None = None
+        self._errors: Array | tuple[Array, Array] = np.zeros(2)  # of the open episode
         self._count = self._broken = self._next_reference = 0
         self._summed = np.zeros(2)
         self._safe = {m for m, d in enumerate(truth.diameters) if d is not None and d < math.inf}
@@ -129,14 +130,19 @@ class EpisodeMonitor:
         self._count = count
         self._open = episode, time, self.world.tally.copy()
         model, promise = field_of(episode, "model") or 0, float(field_of(episode, "promise"))
-        precision = 1 / math.sqrt(time + 1) + _SLACK
+        precision, view = 1 / math.sqrt(time + 1) + _SLACK, self._views[model]
+        if (delta := field_of(episode, "delta")) and field_of(episode, "sets") == "kl":
+            values = np.asarray(field_of(episode, "values"), float)
+            self._errors = reference.kl_errors(self._sets(episode, view), values)
+        elif delta:
+            self._errors = reference.paper_errors(view.by_pair(self.world.tally), time, delta)
         if self._safe:
             fault = f"the optimistic gain {promise:.4g} is below the true gain {gain:.4g}"
             self._note("optimism", promise >= gain - precision, fault)
         if self.truth.diameters[model] is not None:
-            self._check_confidence(episode, self._views[model])
+            self._check_confidence(episode, view)
         if time >= self._next_reference:
-            self._check_promise(episode, self._views[model], promise, precision)
+            self._check_promise(episode, view, promise, precision)
         # Each broken promise ends one episode, and the model's return may end another.
         most = most_episodes(time + 1, self._size, self.world.problem.n_actions) + 2 * self._broken
         self._note("episode-count", count <= most, f"{count:,} episodes, over {most:,.0f}")
@@ -156,17 +162,29 @@ class EpisodeMonitor:
         model, steps = field_of(episode, "model") or 0, self.world.time - start
         span, diameter, delta = (field_of(episode, key) for key in ("span", "diameter", "delta"))
         view, own_diameter = self._views[model], self.truth.diameters[model]
-        counts = view.by_pair(before), view.by_pair(self.world.tally - before)
+        visits = view.by_pair(self.world.tally - before)
         imprecision = steps / math.sqrt(start + 1)
         if not self._safe or delta is None:
             return np.array([steps, 0.0])
         if own_diameter is not None and span is not None:
             span = min(span, own_diameter)
-            error = reference.estimation_error(*counts, start, span, delta)
+            error = self._error(visits, span)
             return np.array([error + imprecision + span, steps * (1 + span) ** 2])
         if diameter is None or not steps:
             return np.array([steps, 0.0])
-        return np.array([reference.threshold(*counts, start, diameter, delta) + 1 + imprecision, 0])
+        limit = reference.threshold(self._error(visits, diameter), steps, start, diameter, delta)
+        return np.array([limit + 1 + imprecision, 0])
+
+    def _error(self, visits: Array, span: float) -> float:
+        """How far these visits can fall short of the plan because estimates are off."""
+        return float((visits * (self._errors[0] + span * self._errors[1])).sum())
+
+    def _sets(self, episode: object, view: _View) -> reference.Sets:
+        tally, delta = self.world.tally, field_of(episode, "delta")
+        counts = view.by_pair(tally * view.problem.reward), view.moves(tally)
+        if field_of(episode, "sets") == "kl":
+            return reference.kl_sets(*counts, delta)
+        return reference.paper_sets(*counts, self.world.time + 1, delta)
 
     def finish(self) -> Tried:
         self._close()
@@ -198,13 +216,13 @@ class EpisodeMonitor:
     def _check_promise(
         self, episode: object, view: _View, promise: float, precision: float
     ) -> None:
-        delta, tally, time = field_of(episode, "delta"), self.world.tally, self.world.time
-        if delta is None or math.prod(view.shape) * view.shape[0] > _MAX_REFERENCE_CELLS:
+        if (
+            field_of(episode, "delta") is None
+            or math.prod(view.shape) * view.shape[0] > _MAX_REFERENCE_CELLS
+        ):
             return
-        self._next_reference = 2 * time + 1
-        rewards = view.by_pair(tally * view.problem.reward)
-        gain = reference.optimistic_gain(rewards, view.moves(tally), time + 1, delta)
-        if gain is not None:
+        self._next_reference = 2 * self.world.time + 1
+        if (gain := reference.optimistic_gain(self._sets(episode, view))) is not None:
             fault = f"the optimistic gain is {promise:.5g}, and the confidence set gives {gain:.5g}"
             self._note("promise-reference", abs(promise - gain) <= precision, fault)
 
@@ -228,13 +246,16 @@ class EpisodeMonitor:
         diameter, delta = field_of(episode, "diameter"), field_of(episode, "delta")
         broken = bool(field_of(episode, "broken") or field_of(episode, "eliminated"))
         self._broken += broken
-        if model in self._safe and self.truth.is_safe(model, diameter):
+        span = field_of(episode, "span")
+        is_covered = span is not None and diameter is not None and span <= diameter
+        if model in self._safe and (is_covered or self.truth.is_safe(model, diameter)):
             self._note("markov-kept", not broken, f"the bisimulation '{name}' was dropped")
         elif broken:
             # Held to too small a diameter it may go, and then nothing vouches for the promises.
             self._safe.discard(model)
         if diameter is not None and delta is not None and tally.any():
-            limit = reference.threshold(earlier, visits, start, diameter, delta)
+            error, steps = self._error(visits, diameter), self.world.time - start
+            limit = reference.threshold(error, steps, start, diameter, delta)
             short = float(tally @ (field_of(episode, "promise") - self.world.problem.reward))
             slack = _SLACK * (1 + limit)
             self._note(

@@ -79,6 +79,7 @@ class Trial:
     expectation: Expectation | None = None
     only: tuple[Bound, ...] | None = None  # the bounds to check, if not all that apply
     least_steps: int = 0
+    sets: str = "paper"
 
     @property
     def unmet(self) -> str | None:
@@ -88,7 +89,9 @@ class Trial:
     def bounds(self) -> tuple[Bound, ...]:
         applies = {
             Bound.WORST_CASE: True,
-            Bound.BY_EPISODE: self.models is None or "diameter" in self.options,
+            Bound.BY_EPISODE: self.models is None
+            or "diameter" in self.options
+            or self.sets == "kl",
             Bound.BY_GAP: self.models is None and self.truth.problem.n_states == 1,
             Bound.UNKNOWN_SIZE: self.options.get("guess") == "diameter-times-size",
         }
@@ -97,6 +100,9 @@ class Trial:
     def worst_case(self, steps: float, largest_guess: float = 0.0) -> float:
         lifted, actions = self.truth.lifted, self.truth.problem.n_actions
         largest, diameter = max(lifted.sizes), self.options.get("diameter")
+        if self.sets == "kl":
+            span = max(self.truth.diameter, largest_guess)
+            return bounds.kl_bound(steps, lifted.sizes, actions, span, DELTA)
         if self.models is None:
             # UCRL2 is UCB-MS with one model, whose bound is usually the smaller.
             terms = actions, self.truth.diameter, DELTA
@@ -147,8 +153,8 @@ class Trial:
     def learner(self, kind: Kind) -> Optimistic:
         problem = self.truth.problem
         if self.models is None:
-            return kind(problem.n_observations, problem.n_actions)
-        return kind(self.models, problem, **self.options)
+            return kind(problem.n_observations, problem.n_actions, sets=self.sets)
+        return kind(self.models, problem, sets=self.sets, **self.options)
 
     def run(self, kind: Kind, steps: int, seed: int) -> TrialRun:
         match = Match(learner := self.learner(kind), self.truth.arena, np.random.default_rng(seed))
