@@ -22,7 +22,9 @@ Reward = Annotated[
 ]
 Role = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="Its column if named otherwise, or none.", rich_help_panel=_PANEL),
+    typer.Option(
+        metavar="COLUMN", help="Its column if named otherwise, or none.", rich_help_panel=_PANEL
+    ),
 ]
 Ignore = Annotated[
     list[str] | None,

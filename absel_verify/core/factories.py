@@ -17,8 +17,8 @@ def is_factory_name(text: str) -> bool:
     return re.fullmatch(r"[\w.-]+:\w+", text) is not None
 
 
-def find_factory(spec: str) -> Callable[..., Any]:
-    """The function that `module:factory` names. The current folder is searched first."""
+def find_object(spec: str) -> object:
+    """What `module:name` names. The current folder is searched first."""
     module_name, _, name = spec.rpartition(":")
     module_name, place = module_name.removesuffix(".py"), Place(spec)
     if sys.path[:1] != [os.getcwd()]:
@@ -31,10 +31,16 @@ def find_factory(spec: str) -> Callable[..., Any]:
             "Write module:function, and run from the folder that holds the module.",
             place,
         ) from error
-    factory = getattr(module, name, None)
-    if not callable(factory):
+    if (found := getattr(module, name, None)) is None:
         names = [key for key, item in vars(module).items() if callable(item) and key[0] != "_"]
         raise InputError(f"'{module_name}' has no function '{name}'", near_name(name, names), place)
+    return found
+
+
+def find_factory(spec: str) -> Callable[..., Any]:
+    if not callable(factory := find_object(spec)):
+        cause = f"it is a {type(factory).__name__}, and no function"
+        raise InputError(cause, "Name a function that returns it.", Place(spec))
     return factory
 
 

@@ -55,6 +55,16 @@ def read_text(path: PathLike, *, max_bytes: int, errors: str = "strict") -> str:
     return text
 
 
+def read_bytes(path: PathLike, *, max_bytes: int) -> bytes:
+    place = Place(str(path))
+    try:
+        if os.path.getsize(path) > max_bytes:
+            raise InputError(f"the file is over the limit of {max_bytes:,} bytes", place=place)
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read it ({error.strerror})", "Check the path.", place) from None
+
+
 def is_stream(path: PathLike) -> bool:
     """Whether `path` is a pipe or a device, which can be read once and cannot be replaced."""
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from decimal import MAX_EMAX, Context, Decimal
 from enum import Enum, StrEnum
 from fractions import Fraction
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
@@ -28,6 +28,8 @@ NOT_IN_JSON = {"json": False}
 
 
 _EXACT_NUMBER = re.compile(r"(-?\d+)(?:/([1-9]\d*))?")
+
+CheckStatus = Literal["passed", "failed", "vacuous", "skipped"]
 
 
 class Outcome(StrEnum):
@@ -119,7 +121,7 @@ class Check:
     """One named check of `theorems` or `regress`: passed, failed, vacuous or skipped."""
 
     name: str
-    status: str
+    status: CheckStatus
     cases: int
     detail: str
 

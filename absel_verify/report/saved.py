@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -11,7 +11,7 @@ from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, read_text
 from absel_verify.core.results import RESULT_FORMAT, Document
 from absel_verify.report.records import RECORDS, MergedDocument, SavedHeader
-from absel_verify.report.views import KINDS, result_type
+from absel_verify.report.views import KINDS, kind_of, result_type
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ def _kind(document: object, place: Place) -> str:
         header = msgspec.convert(document, SavedHeader)
     except msgspec.ValidationError:
         raise InputError("this is not a saved result", _SAVE_ONE, place) from None
-    kind, version = header["kind"], header["format"]
+    kind, version = kind_of(cast(Document, document)), header["format"]
     if kind in ("certificate", "baseline"):
         raise InputError(f"this is a {kind}, and not a saved result", _SAVE_ONE, place)
     if version != RESULT_FORMAT or kind not in (*KINDS, MERGED):

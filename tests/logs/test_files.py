@@ -10,9 +10,9 @@ import pytest
 
 from absel_verify import audit, simulate
 from absel_verify.core.errors import Place
+from absel_verify.logs.data.reading import read_log
 from absel_verify.logs.features.expressions import log_scope
 from absel_verify.logs.features.observed import Observer
-from absel_verify.logs.data.reading import read_log
 from absel_verify.model.spec.candidates import candidates_in
 
 CLEAN = simulate("inventory", 2400, seed=0)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from absel_verify.cli import abstraction_options as choose
-from absel_verify.cli import output
+from absel_verify.cli import agent_options, output
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import (
     Effort,
@@ -16,6 +16,7 @@ from absel_verify.cli.source import (
     Source,
     State,
     Timeout,
+    constants_from,
     load_source,
 )
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
@@ -33,7 +34,7 @@ _Behaviour = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="The policy behind the learner's data, if not uniform play."),
 ]
-_Epsilon = Annotated[str, typer.Option(metavar="P", help="How often that policy explores.")]
+_Epsilon = Annotated[str | None, typer.Option(metavar="P", help="How often that policy explores.")]
 
 
 @output.reporting
@@ -46,10 +47,14 @@ def command(
     frames: choose.Frames = 1,
     max_loss: _Limit = None,
     behaviour: _Behaviour = None,
-    epsilon: _Epsilon = "0",
+    epsilon: _Epsilon = None,
     ignore: choose.Ignore = None,
     policies: choose.Policies = None,
     certificates: choose.Certificates = None,
+    agent: agent_options.Agent = None,
+    vecnormalize: agent_options.VecNormalize = None,
+    names: agent_options.Names = None,
+    trainer: agent_options.Trainer = None,
     settings: Settings = None,
     instance: Instance = None,
     state: State = None,
@@ -61,17 +66,17 @@ def command(
     scheduler: Scheduler = None,
 ) -> Result:
     """Bound what abstractions lose, and say whether memory or a feature would win it back."""
-    from absel_verify.analysis.cost.command import cost
+    from absel_verify.questions import cost
 
     return cost(
-        load_source(source, settings, instance, state),
+        source if agent else load_source(source, settings, instance, state),
         abstractions=[*(keep or ()), *({"drop": names} for names in drop or ())],
         leave_one_out=leave_one_out,
         frames=frames,
         labels=labels,
         max_loss=max_loss,
         behaviour=behaviour,
-        epsilon=epsilon,
+        epsilon=epsilon or 0,
         ignore=ignore or (),
         policies=policies,
         certificates=certificates,
@@ -81,4 +86,10 @@ def command(
         seed=seed,
         workers=workers,
         scheduler=scheduler,
+        agent=agent,
+        vecnormalize=vecnormalize,
+        names=names,
+        constants=constants_from(settings) if agent else None,
+        instance=instance if agent else None,
+        trainer=trainer,
     )

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from absel_verify.cli import output
-from absel_verify.cli.abstraction_options import Frames, Labels, Workers
+from absel_verify.cli import agent_options, output
+from absel_verify.cli.abstraction_options import Frames, Labels, Policies, Workers
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import (
     Effort,
@@ -16,6 +16,7 @@ from absel_verify.cli.source import (
     Source,
     State,
     Timeout,
+    constants_from,
     load_source,
 )
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
@@ -35,6 +36,16 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Write the coarsest bisimulation here, for --labels."),
     ] = None,
+    agent: agent_options.Agent = None,
+    vecnormalize: agent_options.VecNormalize = None,
+    names: agent_options.Names = None,
+    max_loss: Annotated[
+        str | None, typer.Option(metavar="X[%]", help="What an agent may lose, 5% by default.")
+    ] = None,
+    leave_one_out: Annotated[
+        bool, typer.Option("--leave-one-out", help="Also rank an agent's sensors singly.")
+    ] = False,
+    policies: Policies = None,
     settings: Settings = None,
     instance: Instance = None,
     state: State = None,
@@ -46,9 +57,9 @@ def command(
     scheduler: Scheduler = None,
 ) -> Result:
     """Find the smallest abstractions that lose nothing or are Markov, and size against value."""
-    from absel_verify.analysis.suggest import suggest
+    from absel_verify.questions import suggest
 
-    model = load_source(source, settings, instance, state)
+    model = source if agent else load_source(source, settings, instance, state)
     return suggest(
         model,
         abstractions=keep,
@@ -60,5 +71,13 @@ def command(
         frames=frames,
         workers=workers,
         scheduler=scheduler,
+        agent=agent,
+        vecnormalize=vecnormalize,
+        names=names,
+        constants=constants_from(settings) if agent else None,
+        instance=instance if agent else None,
+        max_loss=max_loss,
+        leave_one_out=leave_one_out,
+        policies=policies,
         labels_out=labels_out,
     )
