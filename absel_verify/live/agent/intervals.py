@@ -13,7 +13,6 @@ import math
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import logsumexp
 
 from absel_verify.simulation.spaces import Rows
 
@@ -29,7 +28,7 @@ def upper_bound(samples: Rows, most: float, alpha: float) -> float:
 
     def evidence(against: float) -> float:
         gains = np.log1p(np.outer(_STAKES, (against - values) / (most - against)))
-        return float(logsumexp(gains @ counts, b=_SHARES)) + math.log(alpha)
+        return float(np.logaddexp.reduce(gains @ counts + np.log(_SHARES))) + math.log(alpha)
 
     near_most = mean + (most - mean) * (1 - 1e-6)
     if not mean < near_most < most or evidence(near_most) <= 0:

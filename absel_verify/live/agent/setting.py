@@ -14,7 +14,7 @@ from typing import TypedDict
 import msgspec
 from threadpoolctl import threadpool_limits
 
-from absel_verify.analysis.values.gate import MaxLoss
+from absel_verify.analysis.values.gate import ADVICE_LIMIT, MaxLoss
 from absel_verify.core.argument_types import ModelLike
 from absel_verify.core.budget import Budget, StoppedBy
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
@@ -30,7 +30,6 @@ from absel_verify.live.agent.study import AgentStudy
 from absel_verify.simulation.agents import AgentLike, agent_of
 
 _LONGEST_FILE_NAME = 100
-ADVICE_LIMIT = MaxLoss(5.0, percent=True)
 
 
 class Heading(TypedDict):
