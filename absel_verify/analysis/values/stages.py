@@ -186,7 +186,6 @@ STAGES = (
     ValueStage(remedies.try_frames, Asked.ADVICE, _forgets, share=0.45, seconds=12),
     ValueStage(methods.over_beliefs, Asked.ADVICE, _forgets, share=0.4, seconds=4),
     # What is still open. A limit that memory cannot meet is shown exceeded without it too.
-    ValueStage(partial(methods.tight_ceiling, decides=True), Asked.GATE, _gate_is_open, 0.1, 1),
     ValueStage(partial(methods.policy_search, effort=3), Asked.GATE, _gate_is_open, 0.2, 3),
     ValueStage(partial(methods.over_beliefs, decides=True), _DECISION, _memory_is_open, share=0.7),
     ValueStage(partial(methods.tight_ceiling, decides=True), Asked.GATE, _gate_is_open, share=0.7),
