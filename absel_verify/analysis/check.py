@@ -29,7 +29,7 @@ from absel_verify.model.policy import Policy, policy_of, probability_of
 from absel_verify.model.spec.candidates import LabelsLike, read_candidates
 
 # Whether stacking frames makes an abstraction Markov is tried for so many.
-_MOST_TRIED_WITH_FRAMES = 12
+_MOST_WITH_FRAMES = 12
 
 
 @budgeted
@@ -124,12 +124,11 @@ def check(
             study.narrow(pending, question, part.part(share=0.85 if certificates is None else 0.6))
         if not (pending := [one for one in findings if not is_settled(one)]):
             break
-    refuted = [one for one in findings if one.markov == Verdict.REFUTED and not verdict_only]
-    refined = {
-        one: study.refined(one, limit, part, frames=k < _MOST_TRIED_WITH_FRAMES)
-        for k, (one, part) in enumerate(budget.shared(refuted, 0.3))
-    }
-    results = [refined[one] if one in refined else study.result(one, limit) for one in findings]
+    if verdict_only:
+        results = {one: study.result(one) for one in findings}
+    else:
+        refuted = [one for one in findings if one.markov == Verdict.REFUTED]
+        results = study.refined(findings, limit, budget, with_frames=refuted[:_MOST_WITH_FRAMES])
     with protecting([model, behaviour]):
         tables = study.write_policies(findings, policies)
         proofs = study.write_certificates(findings, certificates, budget)
@@ -137,8 +136,8 @@ def check(
         **asdict(study.summary(findings, limit, budget, settled=not pending)),
         seed=seed,
         abstractions=tuple(
-            replace(result, policy=table, certificate=proof)
-            for result, table, proof in zip(results, tables, proofs, strict=True)
+            replace(results[one], policy=table, certificate=proof)
+            for one, table, proof in zip(findings, tables, proofs, strict=True)
         ),
         network=describe_network(study.structure),
         off_policy=safety,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 _FINDINGS_REMEMBERED = 256
 _NARROW_OPTIMUM = 1e-6
-_SHARE_OF_AN_ASIDE = 0.2
+# Of the effort, at most.
+_SHARE_OF_AN_ASIDE, _SHARE_OF_REFINEMENTS = 0.2, 0.08
 
 _ESTIMATED = "the model is an estimate, so what holds for it need not hold for your system"
 _NO_REWARD = "no reward is ever paid, so every policy earns the same"
@@ -225,19 +226,29 @@ class Study:
         )
 
     def refined(
-        self, finding: Finding, limit: MaxLoss | None, budget: Budget, *, frames: bool
-    ) -> AbstractionResult:
-        """The result, and if it is refuted what would make it Markov."""
-        found = refinements(self.decider, finding.decision, budget, frames=frames)
-        return replace(
-            self.result(finding, limit),
-            first_step_only=found.first_step_only,
-            mend=found.refinement,
-            mend_is_fewest=found.refinement_is_fewest,
-            mend_frames=found.refinement_frames,
-            mend_memory=found.refinement_memory,
-            split=found.split,
-        )
+        self,
+        findings: Sequence[Finding],
+        limit: MaxLoss | None,
+        budget: Budget,
+        *,
+        with_frames: Container[Finding],
+    ) -> dict[Finding, AbstractionResult]:
+        """The results, and for those that are refuted what would make them Markov."""
+        results = {one: self.result(one, limit) for one in findings}
+        refuted = [one for one in results if one.markov == Verdict.REFUTED]
+        work = _SHARE_OF_REFINEMENTS * max(budget.effort, 1) * DEFAULT_WORK
+        for one, part in budget.part(share=0.5, work=work).shared(refuted):
+            found = refinements(self.decider, one.decision, part, frames=one in with_frames)
+            results[one] = replace(
+                results[one],
+                first_step_only=found.first_step_only,
+                mend=found.refinement,
+                mend_is_fewest=found.refinement_is_fewest,
+                mend_frames=found.refinement_frames,
+                mend_memory=found.refinement_memory,
+                split=found.split,
+            )
+        return results
 
     def write_policies(
         self, findings: Sequence[Finding], folder: PathLike | None

@@ -7,7 +7,7 @@ from collections.abc import Sequence, Sized
 
 from msgspec.structs import asdict
 
-from absel_verify.analysis.results import AbstractionResult, SuggestResult
+from absel_verify.analysis.results import SuggestResult
 from absel_verify.analysis.study import Study
 from absel_verify.analysis.subset_search import SubsetSearch, by_size, is_open
 from absel_verify.analysis.values.finding import Finding
@@ -43,32 +43,7 @@ def suggest(
     labels_out: PathLike | None = None,
     force: bool = False,
 ) -> SuggestResult:
-    """Search the subsets of the components for small abstractions that cost little.
-
-    Args:
-        model: Anything that `load` takes.
-        abstractions: Your own candidates. They join in, and are refined if refuted.
-        effort: Scales the counted work, which is 1 by default and takes under a minute.
-        timeout: Seconds that cut the run short. Without `effort`, it searches until then.
-        memory: Megabytes. What needs more stays unknown.
-        seed: The seed of everything random.
-        labels: More candidates, as one file of labels or several.
-        frames: Stack so many values of each of your candidates, with the actions between them.
-        workers: Processes to share the searches among; None for one on each core.
-        scheduler: The address of a Dask scheduler to use instead.
-        labels_out: A file to write the coarsest bisimulation to, as labels.
-        force: Let `labels_out` replace a file that exists.
-
-    Returns:
-        The smallest abstractions of each kind, the Pareto front, and the coarsest bisimulation.
-
-    Raises:
-        InputError: The model, a candidate or an option cannot be read.
-
-    Example:
-        >>> suggest("mars-rover").lossless.keep
-        ('row', 'col', 'ditch_0')
-    """
+    """`suggest` on a finite model. `absel_verify.questions` describes the arguments."""
     options, loaded, own = RunOptions(workers, scheduler), load(model), list[Abstraction]()
     is_empty = abstractions is None or (isinstance(abstractions, Sized) and not len(abstractions))
     if labels or not is_empty:
@@ -95,21 +70,18 @@ def suggest(
     findings = sorted(search.findings, key=by_size)
     lossless = [one for one in findings if one.loss.number == 0]
     markov = [one for one in findings if one.markov == Verdict.PROVED]
-
-    def refined(some: Sequence[Finding], frames: bool = False) -> tuple[AbstractionResult, ...]:
-        shares = budget.shared(some, 0.3)
-        return tuple(study.refined(one, None, part, frames=frames) for one, part in shares)
-
-    candidates, front = refined(search.own, frames=True), refined(_pareto_front(findings))
-    smallest = refined(lossless[:1])
+    front = _pareto_front(findings)
+    refined = study.refined(
+        [*search.own, *lossless[:1], *front], None, budget, with_frames=search.own
+    )
     return SuggestResult(
         **asdict(study.summary(findings, None, budget, settled=settled)),
         seed=seed,
-        lossless=smallest[0] if smallest else None,
+        lossless=refined[lossless[0]] if lossless else None,
         lossless_markov=next((study.result(one) for one in markov if one.loss.number == 0), None),
         smallest_markov=tuple(map(study.result, _minimal(markov)[:_MAX_SHOWN])),
-        front=front,
-        candidates=candidates,
+        front=tuple(refined[one] for one in front),
+        candidates=tuple(refined[one] for one in search.own),
         tried=len(findings),
         exhaustive=finished and not unsettled,
         search=_account(finished, unsettled, len(findings)),

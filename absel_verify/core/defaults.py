@@ -1,6 +1,5 @@
 """The defaults, apart so that the command line can show them without loading the rest."""
 
-DEFAULT_SECONDS = 50.0
 DEFAULT_MEGABYTES = 4096
 DEFAULT_EPSILON = 0.2
 DEFAULT_EXAMPLES = 200

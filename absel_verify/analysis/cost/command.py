@@ -53,42 +53,7 @@ def cost(
     workers: int | None = 1,
     scheduler: str | None = None,
 ) -> CostResult:
-    """Bound what abstractions lose, with memory and without, and say what would win it back.
-
-    With no abstraction given, the model's own are priced. Each range gets a brief try. The search
-    then goes on while the advice, or the gate of `max_loss`, is open and effort is left.
-
-    Args:
-        model: Anything that `load` takes.
-        keep: One abstraction: a list, text such as "row,col", or labels of the states.
-        drop: One abstraction that keeps all but these.
-        abstractions: Several, named or not, in any form that the model file takes.
-        leave_one_out: Drop each component in turn.
-        frames: Stack so many values of each abstraction, with the actions between them.
-        labels: One file of labels, or several. Each is an abstraction.
-        max_loss: The loss that the advice is against: an amount, or a percentage. 5% if None.
-        behaviour: The policy table that gives the learner its data. Uniform play if None.
-        epsilon: How often that policy takes any available action instead.
-        ignore: Columns of `behaviour` to leave out.
-        policies: A folder to write each memoryless policy's table to.
-        certificates: A folder to write the evidence of verdicts and values to.
-        effort: Scales the counted work, which is 1 by default and takes under a minute.
-        timeout: Seconds that cut the run short. Without `effort`, it searches until then.
-        memory: Megabytes. What needs more stays unknown.
-        seed: The seed of everything random.
-        workers: Processes to share the searches among; None for one on each core.
-        scheduler: The address of a Dask scheduler to use instead.
-
-    Returns:
-        For each abstraction, its ranges, what a learner gets, remedies and advice.
-
-    Raises:
-        InputError: The model, an abstraction or an option cannot be read.
-
-    Example:
-        >>> cost("two-arm-bandit", ["x2"])["x2"].advice == "add_feature"
-        True
-    """
+    """`cost` of a finite model. `absel_verify.questions` describes the arguments."""
     limit, options = MaxLoss.parse(max_loss), RunOptions(workers, scheduler)
     exploration = float(probability_of(epsilon))
     if exploration and behaviour is None:

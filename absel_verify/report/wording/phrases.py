@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from decimal import Decimal
-
 from absel_verify.core.results import Document, magnitude
 from absel_verify.model.factored_mdp import ModelSummary
 from absel_verify.report.page import Block, Paragraph
@@ -14,25 +12,10 @@ CRITERIA = {
     "total": "total reward",
     "average": "average reward per step",
 }
-_LONGEST_FRACTION = 60
 
 
 def number(amount: float | None) -> str:
     return "–" if amount is None else f"{amount:.6g}"
-
-
-def decimal_of(exact: str) -> Decimal:
-    numerator, _, denominator = exact.partition("/")
-    return Decimal(numerator) / Decimal(denominator or 1)
-
-
-def fraction(exact: str) -> str:
-    """An exact number with its decimal beside it. The JSON holds one that is too long to show."""
-    if "/" not in exact:
-        return exact
-    if len(exact) > _LONGEST_FRACTION:
-        return f"≈ {decimal_of(exact):.15g}"
-    return f"{exact} ({float(decimal_of(exact)):.4g})"
 
 
 def count(amount: int, noun: str) -> str:
