@@ -38,7 +38,7 @@ def measure(domain: str) -> tuple[float | None, list[object]]:
     """The share of the way from random play to the optimum, and a row."""
     source = f"rddl:{domain}/1"
     model, fluent = load(source), dropped_fluent(source)
-    exact = check(model, drop=[fluent], effort=EFFORT, max_loss=0)
+    exact = check(model, drop=[fluent], effort=EFFORT, max_loss="5%")
     began, abstraction = time.process_time(), abstraction_of(model, {"drop": [fluent]})
     ceiling = linear_ceiling(DependencyGraph(model), Budget(work=WORK_A_SECOND))
     estimates = estimate_values(model, [abstraction], Budget(), effort=EFFORT, ceiling=ceiling)

@@ -94,7 +94,7 @@ def span(ends: list[float | None]) -> str:
 def large_models() -> str:
     rows = []
     for name, arguments in LARGE.items():
-        timing = time_command("check", *arguments, "--json")
+        timing = time_command("cost", *arguments, "--json")
         result = json.loads(timing.output)
         first = result["abstractions"][0]
         ranges = span(result["optimal_range"]), first["name"], span(first["value_range"])
@@ -141,7 +141,7 @@ def main() -> None:
         f"and runs sound value iteration, within {STORM_SECONDS} s and {STORM_BYTES // 2**30} GB. "
         "It stops at its default precision, which is coarser and explains the last digits.",
         beside_storm(list(RINGS)),
-        "## `check` with the default budget",
+        "## `cost` with the default effort",
         large_models(),
         "## The ceiling by linear programming",
         "It gets the counted work of 10 s. "
