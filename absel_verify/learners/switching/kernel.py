@@ -28,7 +28,8 @@ MIND = np.dtype(
         *[(name, np.float64) for name in ("step", "decay", "switch_step", "switch_decay")],
         *[(name, np.float64) for name in ("gathered", "weight")],
         ("random", np.uint64),
-        *[(name, np.bool_) for name in ("printed", "counts_updates", "accepted", "shares")],
+        *[(name, np.bool_) for name in ("printed", "counts_updates", "accepted", "explored")],
+        *[(name, np.bool_) for name in ("shares", "skips", "late")],
     ],
     align=True,
 )
@@ -157,11 +158,11 @@ def _pick(
 def _move(
     values: Array, entry: int, width: int, target: float, step: float, decay: float, wears: bool
 ) -> None:
-    """One update. A negative `step` takes the sample average."""
+    """One update. A `step` of -h gives the n-th the step h / (h + n - 1): -1 takes the average."""
     value, worn = np.uint32(entry), np.uint32(entry + width)
     if step < 0:
         values[worn] += 1
-        values[value] += (target - values[value]) / values[worn]
+        values[value] -= step * (target - values[value]) / (values[worn] - step - 1)
     else:
         left = 1 - values[worn]
         values[value] += step * left * (target - values[value])
@@ -209,7 +210,22 @@ def _choose_candidate(sight: Sight, slots: Array, values: Array, mind: Array) ->
             worn = row + sight.candidates + chosen
             values[worn] += mind["switch_decay"] * (1 - values[worn])
     mind["chosen"], mind["context"] = chosen, slots[sight.context_slot]
-    mind["gathered"], mind["weight"] = 0.0, 1.0
+    mind["gathered"], mind["weight"], mind["explored"] = 0.0, 1.0, False
+
+
+@compiled
+def _best_once_updated(sight: Sight, slots: Array, values: Array, mind: Array) -> float:
+    """The best switch value here, as the just-in-time update will leave it."""
+    row, best = locate(sight, slots, sight.candidates), -math.inf
+    for k in range(sight.candidates):
+        if _offered(sight, slots, sight.actions + k):
+            value, step = (
+                values[row + k],
+                mind["switch_step"] * (1 - values[row + sight.candidates + k]),
+            )
+            target = _best(sight, slots, values, locate(sight, slots, k), False)
+            best = max(best, value + step * (target - value))
+    return best
 
 
 @compiled
@@ -247,6 +263,7 @@ def choose(sight: Sight, slots: Array, values: Array, mind: Array, others: Array
     row = mind["row"] = locate(sight, slots, chosen)
     coin, bits = random_bits(mind)
     explored = mind["episode"] < mind["warm_up"] or coin < mind["epsilon"] * 2**32
+    mind["explored"] |= explored
     if mind["update"] == BANDIT and not mind["printed"] and not explored:
         bits = 0
     floor = -math.inf if explored else _best(sight, slots, values, row, False)
@@ -284,7 +301,9 @@ def learn(
     switches = not ended and (sight.always or slots[sight.context_slot] != mind["context"])
     goes_on = not ended and not switches
     ahead = 0.0
-    if switches:
+    if switches and mind["late"]:
+        ahead = _best_once_updated(sight, slots, values, mind)
+    elif switches:
         ahead = _best(sight, slots, values, locate(sight, slots, sight.candidates), True)
     own = _best(sight, slots, values, locate(sight, slots, chosen), False) if goes_on else ahead
     _move_action(sight, values, mind, mind["row"], reward + discount * own, True)
@@ -302,6 +321,7 @@ def learn(
         return
     # Where the switch lasts the whole episode, the n-step return is the Monte Carlo return.
     on_policy = mind["update"] == MONTE_CARLO or mind["update"] == N_STEP
+    on_policy = on_policy and not (mind["skips"] and mind["explored"])
     if on_policy or (mind["update"] == BANDIT and mind["accepted"]):
         _move_switch(sight, values, mind, chosen, mind["gathered"] + mind["weight"] * ahead, True)
     mind["chosen"] = NONE

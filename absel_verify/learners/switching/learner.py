@@ -234,6 +234,8 @@ def _new_mind(model: Model, scheme: Scheme) -> np.ndarray:
         "printed": scheme.off_policy == "printed",
         "counts_updates": scheme.counts == "updates",
         "shares": scheme.shares_exploration,
+        "skips": scheme.skips_exploration,
+        "late": scheme.bootstraps_late,
         "epsilon": scheme.epsilon,
         "switch_epsilon": scheme.switch_epsilon,
         "warm_up": min(scheme.warm_up, 2**62),

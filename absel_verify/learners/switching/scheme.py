@@ -26,7 +26,11 @@ class Scheme:
     `step_size` of None takes sample averages. The first `warm_up` episodes act at random.
     `switch_epsilon` is by default 0 where the paper picks greedily, and otherwise 0.1.
     `discount` is by default the model's, or 0.99 if the model neither discounts nor ends.
-    With `shares_exploration`, an exploratory step of the n-step scheme updates every switch.
+
+    The last three are readings of the paper that were found after the fact. In the n-step scheme,
+    an exploratory step updates every switch with `shares_exploration`, and none with
+    `skips_exploration`. With `bootstraps_late`, a step of the Q-learning scheme onto a switch point
+    takes the switch values as their just-in-time update will leave them.
     """
 
     update: str
@@ -42,6 +46,8 @@ class Scheme:
     counts: str = "updates"
     discount: float | None = None
     shares_exploration: bool = False
+    skips_exploration: bool = False
+    bootstraps_late: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -56,6 +62,12 @@ class Scheme:
                 continue
             if not isinstance(given, Real) or not 0 <= float(given) <= 1:
                 raise InputError(f"{name} cannot be {given!r}", "Give a number from 0 to 1.")
+        if self.skips_exploration and (self.update != "n-step" or self.shares_exploration):
+            cause = "skips_exploration needs the n-step scheme, without shares_exploration"
+            raise InputError(cause, "Leave it out.")
+        if self.bootstraps_late and (self.update != "q-learning" or self.switch_step_size is None):
+            cause = "bootstraps_late needs the q-learning scheme, with a switch_step_size"
+            raise InputError(cause, "Leave it out.")
         require_whole("warm_up", self.warm_up, least=0)
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Mapping
 from functools import cache, partial
 
+from absel_verify.core.results import Check
 from absel_verify.learners.switching import Scheme
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.builder import build_model
@@ -12,10 +14,12 @@ from absel_verify.model.spec.selection import selection_of
 from absel_verify.paper.experiments.definition import (
     ComparedMethod,
     Experiment,
+    Measured,
     Plot,
     SetUp,
     agreement,
     beats,
+    ordering,
 )
 from absel_verify.paper.experiments.rover import ALWAYS_ON_THE_PLAIN_ROVER, ROVER
 
@@ -131,42 +135,105 @@ def toll_road() -> Model:
     )
 
 
+_SWITCH_POINTS: dict[str, dict[str, object]] = {
+    "start": {},
+    "borders": {"switch": ["room"], "context": "room"},
+    "always": {"switch": ["room", "place"], "always": True},
+    "always, not Markov": {"switch": ["room", "place > 0"], "always": True},
+}
+_MISLEADING, _MARKOV = ("place", "on-the-way"), ("place", "place-and-coin")
+
+
 @cache
-def _toll_set_up(rival: str, at_borders: bool) -> SetUp:
-    model, borders = toll_road(), {"switch": ["room"], "context": "room"}
-    return model, selection_of(model, ["place", rival], **(borders if at_borders else {}))  # type: ignore[arg-type]
+def _toll_set_up(candidates: tuple[str, ...], switch_points: str) -> SetUp:
+    model = toll_road()
+    return model, selection_of(model, list(candidates), **_SWITCH_POINTS[switch_points])  # type: ignore[arg-type]
 
 
-def _toll(name: str, update: str, rival: str = "on-the-way") -> ComparedMethod:
+def _toll(
+    name: str, update: str, candidates: tuple[str, ...] = _MISLEADING, switch_points: str = "start"
+) -> ComparedMethod:
     scheme = Scheme(update, step_size=0.05, decay=0, switch_step_size=0.05, switch_decay=0)
-    set_up = partial(_toll_set_up, rival, update == "n-step")
-    return ComparedMethod(name, lambda seed: set_up(), scheme, f"ε_sw = {scheme.switch_epsilon:g}")
+    parameters = f"ε_sw = {scheme.switch_epsilon:g}"
+    return ComparedMethod(
+        name, lambda seed: _toll_set_up(candidates, switch_points), scheme, parameters
+    )
 
 
-_TOLL_METHODS = (
-    _toll("MC", "monte-carlo"),
-    _toll("n-step", "n-step"),
-    _toll("Q-learning", "q-learning"),
-    _toll("Q-learning, both Markov", "q-learning", "place-and-coin"),
+def _toll_claims(found: Mapping[str, Measured], runs: int) -> list[Check]:
+    believed, earned = found["Q-learning"].beliefs["on-the-way"], found["not Markov, alone"].overall
+    good, bad = (found["MC"].beliefs[name] for name in _MISLEADING)
+    return [
+        beats("non-markov-earns-little", found, runs, ("Markov, alone", "not Markov, alone")),
+        ordering(
+            "its-switch-value-is-wrong",
+            [(believed, earned)],
+            runs,
+            f"Q-learning values its switch at {believed.mean:.3g}, and it earns {earned.mean:.3g}",
+        ),
+        beats("q-learning-is-misled", found, runs, ("Q-learning, both Markov", "Q-learning")),
+        ordering(
+            "monte-carlo-avoids-it",
+            [(good, bad)],
+            runs,
+            f"Monte Carlo values its switch at {bad.mean:.3g}, and the other at {good.mean:.3g}",
+        ),
+        beats("monte-carlo-copes-better", found, runs, ("MC", "Q-learning")),
+        beats(
+            "q-learning-is-misled-at-borders",
+            found,
+            runs,
+            ("Q-learning, borders, both Markov", "Q-learning, borders"),
+        ),
+        beats("n-step-copes-better", found, runs, ("n-step", "Q-learning, borders")),
+        beats(
+            "the-switch-has-to-be-markov",
+            found,
+            runs,
+            ("n-step, always", "n-step, always, switch not Markov"),
+        ),
+    ]
+
+
+_ALONE = (
+    _toll("Markov, alone", "monte-carlo", ("place",)),
+    _toll("not Markov, alone", "monte-carlo", ("on-the-way",)),
 )
+_ONCE = (
+    _toll("MC", "monte-carlo"),
+    _toll("Q-learning", "q-learning"),
+    _toll("Q-learning, both Markov", "q-learning", _MARKOV),
+)
+_BY_CONTEXT = (
+    _toll("n-step", "n-step", _MISLEADING, "borders"),
+    _toll("Q-learning, borders", "q-learning", _MISLEADING, "borders"),
+    _toll("Q-learning, borders, both Markov", "q-learning", _MARKOV, "borders"),
+    _toll("n-step, always", "n-step", _MARKOV, "always"),
+    _toll("n-step, always, switch not Markov", "n-step", _MARKOV, "always, not Markov"),
+)
+_toll_plot = partial(Plot, unit="episode", episodes=20_000, window=400, max_steps=4)
 NON_MARKOV = Experiment(
     "non-markov",
     "Switching among candidates that are not all Markov",
     paper_runs=0,
     batch=10,
     plots=(
-        Plot("Section 8.2", "a non-Markov candidate", "episode", 20_000, 400, _TOLL_METHODS, 4),
+        _toll_plot(
+            "Section 8.2",
+            "a non-Markov candidate",
+            methods=(*_ONCE, *_ALONE),
+            start={"room": 0, "place": 0, "coin": 0},
+        ),
+        _toll_plot("Section 8.2 by context", "switching within an episode", methods=_BY_CONTEXT),
     ),
     assumptions=(
-        "The model was built to show the effect, so it says that the effect exists and not how "
-        "common it is. In each of two rooms, a toll of 9 leads to a prize of 10. The optimum is 2.",
+        "The model was built to show the effects, so it says that they exist and not how common "
+        "they are. In each of two rooms, a toll of 9 leads to a prize of 10. The optimum is 2.",
         "`check` proves one candidate Markov. It refutes the other, which cannot tell whether the "
         "toll was paid, and so expects the prize for free. 'Both Markov' replaces that one.",
-        "Step sizes are 0.05, and ε is 0.1. The n-step scheme picks again in each room.",
+        "Step sizes are 0.05, and ε is 0.1. 'n-step' and 'borders' pick again in each room. "
+        "'Always' picks at each step, among Markov candidates. Its switch abstraction is the "
+        "Markov candidate, or else the refuted one.",
     ),
-    claims=lambda found, runs: [
-        beats("monte-carlo-copes-better", found, runs, ("MC", "Q-learning")),
-        beats("n-step-copes-better", found, runs, ("n-step", "Q-learning")),
-        beats("q-learning-is-misled", found, runs, ("Q-learning, both Markov", "Q-learning")),
-    ],
+    claims=_toll_claims,
 )

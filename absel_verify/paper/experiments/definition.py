@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from absel_verify.core.results import Check
+from absel_verify.core.results import Check, CheckStatus
 from absel_verify.learners.switching import Scheme, SwitchingLearner, Training
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.spec.selection import Selection
@@ -59,14 +59,20 @@ class Plot:
     table: str | None = None
     read_at: tuple[int, ...] = ()
     paper_crossing: int | None = None
+    start: Mapping[str, int] | None = None  # a state in which to read the switch values
 
 
 @dataclass(frozen=True)
 class Measured:
     method: ComparedMethod
     plot: Plot
-    overall: Estimate
     curve: tuple[Estimate, ...]
+    so_far: tuple[Estimate, ...]  # the mean up to each window
+    beliefs: Mapping[str, Estimate]  # each candidate's last switch value in the plot's `start`
+
+    @property
+    def overall(self) -> Estimate:
+        return self.so_far[-1]
 
     def at(self, episode: int) -> Estimate:
         """The window that ends with this episode."""
@@ -113,7 +119,7 @@ def beats(name: str, found: Mapping[str, Measured], runs: int, *pairs: tuple[str
     return ordering(name, means, runs, detail)
 
 
-def agreeing(one: Estimate, other: Estimate, runs: int) -> str:
+def agreeing(one: Estimate, other: Estimate, runs: int) -> CheckStatus:
     """The status of the claim that two means are the same."""
     gap = abs(one.gap_to(other))
     return "passed" if gap <= TOLERANCE else "failed" if gap > _certain_gap(runs) else "vacuous"

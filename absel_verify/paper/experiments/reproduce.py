@@ -11,6 +11,7 @@ import numpy as np
 from absel_verify.core.errors import InputError, near_name
 from absel_verify.core.files import PathLike
 from absel_verify.core.parallel import RunOptions, run_seeds, seeds_from
+from absel_verify.learners.switching import SwitchingLearner
 from absel_verify.learners.switching.scheme import require_whole
 from absel_verify.paper.experiments.bandits import BANDITS
 from absel_verify.paper.experiments.conjectures import ADS, NON_MARKOV, ROVER_ALWAYS
@@ -105,17 +106,21 @@ def _methods(experiment: Experiment) -> list[tuple[Plot, ComparedMethod]]:
 
 
 def _run_batch(name: str, runs: int, seed: int) -> dict[str, np.ndarray]:
-    """For each method, the sums and sums of squares of its overall mean and then its curve."""
+    """For each method, sums and sums of squares: of its curve, its mean so far, and its beliefs."""
     methods, sums = _methods(EXPERIMENTS[name]), {}
     seeds = seeds_from(seed, runs * len(methods))
     for k, (plot, method) in enumerate(methods):
-        curves = []
+        points = []
         for own_seed in seeds[k :: len(methods)]:
             model, selection = method.set_up(own_seed)
             learner = method.learner(model, method.scheme, selection, own_seed)
-            curves.append(learner.train(plot.episodes, plot.max_steps, plot.window).returns)
-        points = np.column_stack([np.mean(curves, axis=1), curves])
-        sums[method.name] = np.array([points.sum(axis=0), np.square(points).sum(axis=0)])
+            curve = learner.train(plot.episodes, plot.max_steps, plot.window).returns
+            beliefs = {}
+            if plot.start and isinstance(learner, SwitchingLearner):
+                beliefs = learner.switch_values(plot.start)
+            so_far = np.cumsum(curve) / np.arange(1, len(curve) + 1)
+            points.append([*curve, *so_far, *beliefs.values()])
+        sums[method.name] = np.array([np.sum(points, axis=0), np.square(points).sum(axis=0)])
     return sums
 
 
@@ -138,8 +143,15 @@ def _measure(
     for plot, method in methods:
         means, squares = np.sum([batch[method.name] for batch in batches], axis=0) / runs
         errors = np.sqrt(np.maximum(squares - means**2, 0) / (runs - 1 or math.nan))
-        overall, *curve = map(Estimate, means.tolist(), errors.tolist())
-        measured[method.name] = Measured(method, plot, overall, tuple(curve))
+        points, count = (
+            tuple(map(Estimate, means.tolist(), errors.tolist())),
+            plot.episodes // plot.window,
+        )
+        names = [one.name for one in method.set_up(seed)[1].candidates] if plot.start else []
+        beliefs = dict(zip(names, points[2 * count :], strict=True))
+        measured[method.name] = Measured(
+            method, plot, points[:count], points[count : 2 * count], beliefs
+        )
     return measured
 
 

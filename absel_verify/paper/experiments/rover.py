@@ -150,6 +150,24 @@ _READINGS = (
     _n_step("n-step, border, stripes", _stripes, (-278.9, 0.6), switch_epsilon=0.5),
     _q_learning("Q-learning, border, stripes", _stripes, (-242.3, 0.2), warm_up=40, decay=0.004),
     _shared("n-step, always, shared", _always),
+    _n_step(
+        "n-step, always, swapped",
+        _always,
+        (-123.6, 0.2),
+        switch_epsilon=0.2,
+        switch_decay=0.008,
+        decay=0.004,
+        skips_exploration=True,
+    ),
+    _q_learning(
+        "Q-learning, always, late",
+        _always,
+        (-270.0, 0.2),
+        warm_up=20,
+        decay=0.002,
+        bootstraps_late=True,
+    ),
+    _TABLE_10[0],
 )
 ALWAYS_ON_THE_PLAIN_ROVER = (
     _n_step("n-step, always", partial(_plain, "always", 5), (-123.6, 0.2), switch_epsilon=0.2),
@@ -158,7 +176,7 @@ ALWAYS_ON_THE_PLAIN_ROVER = (
 )
 
 
-def _claims(measured: Mapping[str, Measured], runs: int) -> list[Check]:
+def _claims(footnoted: str | None, measured: Mapping[str, Measured], runs: int) -> list[Check]:
     pairs = [
         (high.overall, low.overall)
         for high, low in itertools.permutations(measured.values(), 2)
@@ -170,7 +188,27 @@ def _claims(measured: Mapping[str, Measured], runs: int) -> list[Check]:
     detail = (
         f"the {len(pairs)} pairs of rows that the paper tells apart should keep their order; ours"
     )
-    return [ordering("order-of-rows", pairs, runs, f"{detail} is {' > '.join(ranked)}")]
+    checks = [ordering("order-of-rows", pairs, runs, f"{detail} is {' > '.join(ranked)}")]
+    if footnoted in measured:
+        checks += _footnote_4(measured[footnoted], measured["perfect information"], runs)
+    return checks
+
+
+def _footnote_4(n_step: Measured, perfect: Measured, runs: int) -> list[Check]:
+    ours, theirs = n_step.at(300), perfect.at(300)
+    leads = (
+        f"around episode 300, '{n_step.method.name}' should earn more than perfect information: "
+        f"{ours.mean:.4g} against {theirs.mean:.4g}"
+    )
+    totals = list(zip(perfect.so_far, n_step.so_far, strict=True))
+    trails = (
+        "its mean return so far should be lower at every episode; it is at "
+        f"{sum(high.mean > low.mean for high, low in totals)} of {len(totals)} points"
+    )
+    return [
+        ordering("footnote-4-leads-for-a-while", [(ours, theirs)], runs, leads),
+        ordering("footnote-4-trails-in-all", totals, runs, trails),
+    ]
 
 
 _SHARED = (
@@ -200,7 +238,7 @@ ROVER = Experiment(
         "These rows are heavy-tailed, since a few runs settle on a wrong candidate, so few runs "
         "understate their standard errors.",
     ),
-    claims=_claims,
+    claims=partial(_claims, None),
 )
 
 EXTENDED_ROVER = Experiment(
@@ -222,7 +260,7 @@ EXTENDED_ROVER = Experiment(
         "before its just-in-time update. The n-step scheme updates only the chosen switch.",
         "The parameters are the paper's. None was tuned to close a gap.",
     ),
-    claims=_claims,
+    claims=partial(_claims, "n-step, always"),
 )
 
 READINGS = Experiment(
@@ -236,11 +274,15 @@ READINGS = Experiment(
         ),
     ),
     assumptions=(
-        "Both readings were chosen after the fact, because they come close to Table 10. An "
+        "All four readings were chosen after the fact, because they come close to Table 10. An "
         "agreement is therefore no independent evidence that the paper did the same.",
         "'Stripes' lays the sand in four vertical stripes, of 4, 4, 4 and 3 columns.",
         "'Shared' also updates the unchosen switches on an exploratory step. Table 8 lists no such "
-        "update. All else is as in `rover-extended`.",
+        "update.",
+        "'Swapped' exchanges the two decays that Table 10 prints, and a switch learns only from "
+        "steps on which the ε-coin did not fire. Footnote 4 is checked for this reading.",
+        "'Late' bootstraps from the switch values after their just-in-time update, and not before "
+        "it. All else is as in `rover-extended`.",
     ),
-    claims=_claims,
+    claims=partial(_claims, "n-step, always, swapped"),
 )
