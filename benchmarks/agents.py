@@ -66,7 +66,7 @@ def returns():
                 memory.frames,
                 "{:.1f}% ({:.1f} to {:.1f})".format(*shares),
                 f"{100 * (full - observer) / abs(full):.1f}%",
-                found.advice,
+                str(found.advice),
                 f"{seconds:.0f}",
             ]
         )
@@ -96,7 +96,7 @@ def gate():
     return (
         "A step pays 1, unless an alarm that is dropped shows a disaster. The agent as it is then "
         "loses exactly the chance times the cost, and the limit is 1% under that, so every pass is "
-        f"wrong. Each row has {RUNS_A_DOOR} seeds, judged for up to 8,000 steps. The last row is "
+        f"wrong. Each row has {RUNS_A_DOOR} seeds, judged for up to 12,000 steps. The last row is "
         "rarer than what the manual promises to catch.",
         table(["Disaster", "Its cost", "Loss", "Wrong passes", "Intervals that miss"], rows),
     )

@@ -30,6 +30,7 @@ _FEWEST_JUDGED = 18
 # worse than any that was seen is met with chance 95% if it is in 3 of those episodes.
 _STEPS_TO_PASS = 60_000
 _FEWEST_TO_PASS, _MOST_TO_PASS = 60, 3000
+_EPISODES_A_RATIO = 4  # of the worst loss to the limit, for a pass
 _MOST_BATCHES_AGAINST_RANDOM_PLAY = 8
 # A pass is wrong if the loss's upper end fails, or the size of the agent's return.
 _ALPHA = 1 - CONFIDENCE
@@ -116,6 +117,12 @@ class Comparison:
         """An estimate of the limit as an amount, for choosing."""
         chosen_on = [r for (seeds, _), r in self._yardstick.items() if seeds != Seeds.JUDGING]
         return self._amount(abs(float(np.concatenate(chosen_on).mean())))
+
+    @property
+    def steps_to_pass(self) -> float:
+        """About how many steps it takes to pass a policy that loses nothing."""
+        episodes = _EPISODES_A_RATIO * self._worst_loss / (self.allowed or math.ulp(1))
+        return 2 * self._length * episodes
 
     def demonstrations(self, batches: range) -> Experience:
         jobs = [self._job(self.agent, Seeds.TRAINING, k, record=True) for k in batches]

@@ -22,13 +22,14 @@ from absel_verify.simulation.spaces import MAX_COLUMNS
 Kept = tuple[int, ...]
 
 # At an effort of 1, in steps of the simulator.
-_STEPS_TO_JUDGE = 400_000
+_STEPS_TO_JUDGE = 600_000
 _STEPS_A_SENSOR, _FEWEST_STEPS, _MOST_STEPS = 1000, 3000, 12_000
 _STEPS_TO_CHOOSE = 16_000
 
 _ROUNDS = 4
 _UPDATES_A_STEP = 0.15
 _LOSS_AFTER_PROGRESS = 0.9
+_LEAST_SHARE = 0.1
 _HOPELESS = 8  # times the limit
 _MOST_BATCHES_TO_WATCH, _MOST_BATCHES_A_ROUND, _MOST_BATCHES_TO_CHOOSE = 64, 4, 32
 _MOST_FRAMES = 16
@@ -117,8 +118,10 @@ class AgentStudy:
         return [frames + 1, frames + 2, fewest]
 
     def is_enough(self, player: Blinded, share: float = 0.5) -> bool:
-        """Whether its loss looks within that share of the limit. The rest is room for judging."""
-        allowed = share * self.comparison.allowed
+        """Whether its loss looks within that share of the limit. The rest is room for judging,
+        and there has to be more where a fall costs so much that judging takes many episodes."""
+        affordable = 1 - 1.2 * self.comparison.steps_to_pass / max(self.steps_to_judge, 1)
+        allowed = max(min(share, affordable), _LEAST_SHARE) * self.comparison.allowed
         for batches in self._growing_batches():
             if (
                 pairs := self._pairs(player, batches)
