@@ -6,7 +6,7 @@ A method changes its finding, or gives a `Job` that will, or raises `TooLarge`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -34,10 +34,12 @@ from absel_verify.solvers.ceilings import (
     memory_range,
     memoryless_ceiling,
 )
-from absel_verify.solvers.criterion import Criterion
 from absel_verify.solvers.planning.dynamic_programming import evaluate_policy
 from absel_verify.solvers.planning.rational import evaluate_exactly
-from absel_verify.solvers.policies.memoryless_policies import find_memoryless_policy
+from absel_verify.solvers.policies.memoryless_policies import (
+    MemorylessPolicy,
+    find_memoryless_policy,
+)
 from absel_verify.solvers.policies.policy_space import PolicySpace
 from absel_verify.solvers.ranges import Range
 from absel_verify.solvers.solution import PairPolicy, Solution
@@ -106,15 +108,15 @@ def on_tensors(
 
 
 def policy_search(
-    study: Study, finding: Finding, question: Question, budget: Budget, *, effort: float = 1.0
-) -> Job[Array] | None:
+    study: Study, finding: Finding, _: Question, budget: Budget, *, effort: float = 1.0
+) -> Job[MemorylessPolicy] | None:
     """It starts from the best policy so far, its own or a coarser abstraction's."""
     budget.spend()
     if finding.value.number is not None and study.tensors.is_preferred(budget):
         return None
     observed = study.enumerations.observed(finding.abstraction, budget)
     search = partial(
-        _best_tables,
+        find_memoryless_policy,
         observed.mdp,
         observed.labels,
         study.enumerations.criterion,
@@ -123,23 +125,11 @@ def policy_search(
         seed=study.seed + int(effort) - 1,
         effort=effort * max(budget.effort, 1),
     )
-    return Job(search, lambda found, rest: finding.offer(of_tables(study, observed, found, rest)))
 
+    def then(found: MemorylessPolicy, rest: Budget) -> None:
+        finding.offer(of_tables(study, observed, found.probabilities, rest))
 
-def _best_tables(
-    mdp: SparseMDP,
-    labels: Array,
-    criterion: Criterion,
-    budget: Budget,
-    *,
-    optimal: Solution,
-    starts: Sequence[Array],
-    seed: int,
-    effort: float,
-) -> Array:
-    return find_memoryless_policy(
-        mdp, labels, criterion, budget, optimal=optimal, starts=starts, seed=seed, effort=effort
-    ).probabilities
+    return Job(search, then)
 
 
 def _best_start(study: Study, observed: ObservedMDP) -> Iterator[Array]:
@@ -236,17 +226,10 @@ def tight_ceiling(
         finding.take(finding.value.capped(bound.ceiling))
         if bound.policy is not None:
             mdp, labels, starts = seen.mdp, seen.labels, [bound.policy]
-            tables = _best_tables(
-                mdp,
-                labels,
-                criterion,
-                rest,
-                optimal=seen.optimal,
-                starts=starts,
-                seed=0,
-                effort=0.1,
+            found = find_memoryless_policy(
+                mdp, labels, criterion, rest, optimal=seen.optimal, starts=starts, effort=0.1
             )
-            finding.offer(of_tables(study, seen, tables, rest))
+            finding.offer(of_tables(study, seen, found.probabilities, rest))
 
     search = partial(
         memoryless_ceiling,

@@ -31,7 +31,7 @@ def page(result: EvaluateResult) -> Page:
 
 
 def _next_step(result: EvaluateResult) -> str:
-    if result.outcome == Outcome.UNDECIDED:
+    if result.outcome == Outcome.UNDECIDED or result.doubt:
         return value_text.next_step_if_open(result)
     if result.max_loss and result.outcome == Outcome.PASSED:
         return "use this policy, and keep this command as a gate in CI"
