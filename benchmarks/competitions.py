@@ -1,7 +1,7 @@
 """Verdicts on the domains of the international planning competitions, on the default effort.
 
 With `--loading` it also tries to load every instance, which takes a long time. With `--small` it
-leaves out the second instance of each MDP.
+leaves out the MDPs.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ def main() -> None:
         "Each row is one call of `check` for verdicts and certificates, on the default effort, "
         "after the model is loaded. Rechecked counts the certificates that `recheck` then accepts.",
         *section("POMDP", (1, 2, 3), "Is the last observation Markov?"),
-        *section("MDP", (1,) if "--small" in sys.argv else (1, 2), "Each component is left out."),
+        *(() if "--small" in sys.argv else section("MDP", (1, 2), "Each component is left out.")),
         *(what_loads() if "--loading" in sys.argv else ()),
     )
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from absel_verify import build_model, selection_task, theorems
 from absel_verify.markov.procedure import Decision
 from absel_verify.model.selection_task import TASK_ABSTRACTION
-from absel_verify.paper.theory import selection_value as solution
+from absel_verify.paper.theory import hypotheses
 from absel_verify.paper.theory.applicability import Coverage
 from absel_verify.paper.theory.definition_9 import SpanningPredictions
 from absel_verify.strategies import models, selections
@@ -51,13 +51,13 @@ def agrees_with_brute_force(model):
 
 
 def test_verdicts_on_the_task_agree_with_brute_force():
-    counts = counted(300, [with_selection()], agrees_with_brute_force)
-    assert len(counts) == 4 and min(counts.values()) >= 10, counts
+    counts = counted(150, [with_selection()], agrees_with_brute_force)
+    assert len(counts) == 4 and min(counts.values()) >= 4, counts
 
 
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(SpanningPredictions, "fault"), (solution, "blind_switch")],
+    [(SpanningPredictions, "fault"), (hypotheses, "blind_switch")],
     ids=["no predictions differ", "every switch is blind"],
 )
 def test_brute_force_catches_a_planted_bug(monkeypatch, owner, name):

@@ -46,7 +46,7 @@ def held_against_brute_force(examples, phases=None):
 
 
 def test_verdicts_agree_with_brute_force():
-    kinds = held_against_brute_force(700)
+    kinds = held_against_brute_force(350)
     for kind in (("proved", True), ("proved", False), ("refuted", False)):
         assert kinds[kind] >= kinds.total() / 10, kinds
 

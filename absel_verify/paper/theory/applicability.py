@@ -18,7 +18,7 @@ from absel_verify.analysis.values.finding import Asked, Finding, Question
 from absel_verify.analysis.values.value import Value
 from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
-from absel_verify.core.results import Check, listed
+from absel_verify.core.results import Check, CheckStatus, listed
 from absel_verify.markov.complete.induced_mdp import markov_table
 from absel_verify.markov.complete.state_space import ReachableStates
 from absel_verify.markov.procedure import Decider, Decision, Verdict
@@ -95,7 +95,7 @@ class Coverage:
             return Check(name, "skipped", 0, f"Not settled: {error}. {found}")
         if fault:
             return Check(name, "skipped", 0, f"Does not apply: {fault}. {found}")
-        status = "failed" if verdict == Verdict.REFUTED else "passed"
+        status: CheckStatus = "failed" if verdict == Verdict.REFUTED else "passed"
         return Check(name, status, 1, f"The hypotheses hold. {found}")
 
     def _on_task(self, name: str, *hypotheses: Callable[[], h.Fault]) -> Check:
@@ -130,7 +130,7 @@ class Coverage:
             covered = sum(len(v) for k, v in sources.items() if k[0] != Safety.NOT_GUARANTEED)
             lines = [f"{words[k[0]].format(listed(v, 4))}: {k[1]}." for k, v in sources.items()]
             detail = " ".join(lines) or "Does not apply: there is no other candidate."
-            status = "passed" if covered else "skipped"
+            status: CheckStatus = "passed" if covered else "skipped"
             if not all(pair.settled for pair in pairs if pair.updated == result.name):
                 self.unsettled.append(f"theorem-3 {result.name}")
             checks.append(Check(f"theorem-3 {result.name}", status, covered, detail))

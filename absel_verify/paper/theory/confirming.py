@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from absel_verify.analysis.off_policy import bias
-from absel_verify.core.results import Check
+from absel_verify.core.results import Check, CheckStatus
 from absel_verify.markov.complete.state_space import ReachableStates
 from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, Value, fraction
 from absel_verify.model.flat.exact import ENDED, Vector
@@ -41,7 +41,7 @@ class Counterexample:
             problem = "Its conclusion holds after all."
         else:
             problem = "" if found == self.numbers else f"It gives {found}, not {self.numbers}."
-        status = "failed" if problem else "passed"
+        status: CheckStatus = "failed" if problem else "passed"
         return Check(
             f"counterexample-{self.name}", status, 1, problem or f"{self.lesson}: {found}."
         )

@@ -29,7 +29,7 @@ _TONES = {"proved": Tone.GOOD, "refuted": Tone.BAD, "unknown": Tone.UNDECIDED}
 
 def page(result: TheoremsResult) -> Page:
     cases = [Case(c.name, _tone(result, c), f"{c.status}: {c.detail}") for c in result.checks]
-    counts = Counter(check.status for check in result.checks)
+    counts = Counter[str](check.status for check in result.checks)
     words = {"failed": "failed", "vacuous": "vacuous", "passed": "passed", "skipped": "skipped"}
     title = "Theorems on generated models"
     if model := result.model:
