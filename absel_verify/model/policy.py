@@ -132,27 +132,7 @@ class _PolicyCells(NamedTuple):
 
 
 def load_policy(path: PathLike, *, ignore: str | Iterable[str] = ()) -> Policy:
-    """Read a policy table, such as one that `check(..., policies=folder)` wrote, to act on it.
-
-    Args:
-        path: The CSV file.
-        ignore: Columns to leave out, such as remarks.
-
-    Returns:
-        A policy whose `act(observation, rng)` takes a dict with a value for each column.
-
-    Raises:
-        InputError: The file is no policy table.
-
-    Example:
-        >>> import tempfile
-        >>> from absel_verify import check
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     [result] = check("two-arm-bandit", "x1", policies=folder).abstractions
-        ...     policy = load_policy(result.policy)
-        >>> policy.act({"x1": 1})
-        'a2'
-    """
+    """A table to act on, where no model says what its cells may be."""
     table = _table(path, ignore)
     action = table.take(ACTION)
     weights = [title for title in table.columns if title.casefold().rstrip("_") == PROBABILITY]

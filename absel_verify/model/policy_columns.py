@@ -100,7 +100,7 @@ def _shows_hidden(model: Model, plain: Abstraction, cells: Sequence[Set[str]]) -
     """Whether a component's column has a mark that is none of its values, as a context shows."""
     return any(
         name in model.components
-        and bool((column & {HIDDEN, model.hidden}).difference(model.components[name].values))
+        and bool(column & ({HIDDEN, model.hidden} - {*model.components[name].values}))
         for name, column in zip(plain.entries, cells, strict=True)
     )
 
