@@ -60,9 +60,6 @@ _EXPERTS = {
 
 @functools.lru_cache(maxsize=16)
 def played(name: str, rows: int, play: str, seed: int) -> Play:
-    """A Gymnasium environment, or one of POPGym's as `popgym-NAME-v0`."""
-    if name.startswith("popgym"):
-        import popgym  # noqa: F401  (it registers its environments)
     env, rng = gymnasium.make(name, disable_env_checker=True), np.random.default_rng(seed)
     expert = next(rule for key, rule in _EXPERTS.items() if key in name)
     space, steps = env.action_space, []
@@ -195,6 +192,10 @@ def with_noise(columns: int) -> Callable[[Array, int], Array]:
     return widen
 
 
+def blurred(seen: Array, seed: int) -> Array:
+    return seen + np.random.default_rng([seed, 1]).normal(0, 0.3, seen.shape) * seen.std(axis=0)
+
+
 @dataclass(frozen=True)
 class RealSource:
     """`world` is an environment's name, or a system's step and size. `shown` picks columns."""
@@ -204,7 +205,6 @@ class RealSource:
     world: str | tuple[Step, int]
     shown: tuple[int, ...] | None = None
     view: Callable[[Array, int], Array] | None = None
-    hides_velocity: bool = False
     length: int = 100
 
     def log(self, rows: int, play: str = "random", seed: int = 0) -> pd.DataFrame:
@@ -221,7 +221,7 @@ def _whole(seen: Array, _: int) -> Array:
 
 
 def _hidden(name: str, world, shown=None, view=None) -> RealSource:
-    return RealSource(name, False, world, shown, view, hides_velocity=True)
+    return RealSource(name, False, world, shown, view)
 
 
 _CART, _PENDULUM, _CAR, _ACROBOT = "CartPole-v1", "Pendulum-v1", "MountainCar-v0", "Acrobot-v1"
@@ -254,12 +254,11 @@ SOURCES = (
     _hidden("heavy tails, position", (heavy_tails, 2), (0,)),
     _hidden("wrap-around, angle", (wrap_around, 2), (0,)),
     _hidden("resets, level", (resets, 2), (0,)),
-    _hidden("POPGym noisy position-only CartPole", "popgym-NoisyPositionOnlyCartPoleEasy-v0"),
-    _hidden("POPGym position-only Pendulum", "popgym-PositionOnlyPendulumEasy-v0"),
+    _hidden("CartPole, blurred positions", _CART, (0, 2), blurred),
     RealSource("spread set by the last shock", False, (volatile, 2), (0,)),
     RealSource("action two steps late", False, (delayed, 3), (0,)),
     RealSource("5 of 6 counters", False, (counters, 6), (0, 2, 3, 4, 5), _whole),
 )
 # Markov, but no regression learns it from so few rows, and no placebo is near.
-BEYOND_THE_TEST = RealSource("rough, 8 numbers", True, (rough, 8))
+VERY_ROUGH = RealSource("rough, 8 numbers", True, (rough, 8))
 BY_NAME = {source.name: source for source in SOURCES}

@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from absel_verify.core.argument_types import AbstractionLike, AbstractionsLike, ModelLike
-from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR, MAX_DEPTH
+from absel_verify.core.defaults import (
+    DEFAULT_ALPHA,
+    DEFAULT_DEPTH,
+    DEFAULT_FLOOR,
+    DEFAULT_STEPS,
+    MAX_DEPTH,
+)
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike
 from absel_verify.core.parallel import RunOptions, run_all
 from absel_verify.core.progress import announce
-from absel_verify.formats.sources import is_simulator
-from absel_verify.logs.audit_result import AuditedAbstraction, AuditResult
+from absel_verify.formats.sources import is_simulator, simulator_of
+from absel_verify.logs.audit_result import AuditedAbstraction, AuditResult, TestKind
 from absel_verify.logs.data.log import Log
-from absel_verify.logs.examiner import Examiner, FramedAbstraction, judged, with_frames_needed
-from absel_verify.logs.features.encoder import EncoderLike, encoded
+from absel_verify.logs.data.reading import LogLike, read_log
+from absel_verify.logs.examiner import Examiner, FramedAbstraction, finished, judged
 from absel_verify.logs.features.expressions import log_scope
+from absel_verify.logs.features.observed import EncoderLike, encoded
 from absel_verify.logs.independence.e_values import holm
-from absel_verify.logs.independence.findings import AuditSettings, TestKind
-from absel_verify.logs.simulate import LoggingPolicy, policy_name
-from absel_verify.logs.sources import LogLike, read_log, sample_log
+from absel_verify.logs.independence.findings import AuditSettings
+from absel_verify.logs.rollouts import PolicyLike, policy_name
+from absel_verify.logs.simulate import simulated_log
 from absel_verify.model.factored_mdp import Abstraction, Model, keeping
 from absel_verify.model.memory import with_frames
 from absel_verify.model.spec.candidates import candidates_in, read_candidates
@@ -31,6 +39,9 @@ from absel_verify.model.spec.candidates import candidates_in, read_candidates
 # Each thread holds several arrays as long as the log, so more would cost too much memory.
 _THREADS = 2
 _ROWS_WORTH_THREADS = 20_000
+# A run this long shows whether a policy explores. If it does not, it gets this much noise.
+_PILOT_STEPS = 10_000
+_ACTION_NOISE = 0.3
 _METHODS = {
     TestKind.STRATA: "sequential e-values and Pearson's test within strata",
     TestKind.REGRESSION: "cross-fitted kernel ridge regression against a placebo",
@@ -46,17 +57,16 @@ def audit(
     leave_one_out: bool = False,
     alpha: float = DEFAULT_ALPHA,
     depth: int = DEFAULT_DEPTH,
-    bins: int | None = None,
     tolerance: float | None = None,
     columns: Mapping[str, str] | None = None,
     ignore: Sequence[str] = (),
     steps: int | None = None,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     instance: PathLike | None = None,
     seed: int = 0,
     floor: float = DEFAULT_FLOOR,
     encoder: EncoderLike | None = None,
-    policy: LoggingPolicy | None = None,
+    policy: PolicyLike | None = None,
     frames: int = 1,
     find_frames: bool = False,
     workers: int | None = None,
@@ -74,9 +84,8 @@ def audit(
         abstractions: Several abstractions, in a list or by name.
         leave_one_out: Also drop each feature in turn.
         alpha: The level: the chance allowed of any false alarm.
-        depth: How many earlier steps to try.
-        bins: Cut real values into this many ranges and use the strata test, not the regression.
-        tolerance: A rejection is within it if the effect is shown to be at most this.
+        depth: How many earlier steps to try together. Older ones are tried one by one.
+        tolerance: The largest effect that passes. Larger ones have to be ruled out.
         columns: The column of each role, such as "episode", that is named otherwise. The action
             may be "a0,a1", and the action or the reward may be "none".
         ignore: Columns that are not features.
@@ -88,13 +97,15 @@ def audit(
         encoder: A function from an array of rows × features to rows × d, or its name as
             "module:function". What it returns is one more abstraction.
         policy: On a simulator, `function(observation, rng)` or its name. It gives the action.
+            Noise is added to its actions if they give away what an abstraction drops.
         frames: Add to each abstraction its `frames` − 1 earlier values and the actions between.
         find_frames: Also find the fewest frames, up to `depth`, that are not rejected.
         workers: How many processes share the abstractions. By default two threads do.
         scheduler: The address of a Dask scheduler to use instead.
 
     Returns:
-        For each abstraction its verdict, "rejected" or "not_rejected", the effect and what to add.
+        For each abstraction its verdict, the effect, what to add, and what size was ruled out or
+        why the log cannot tell. The `outcome` is "passed" only if every one was cleared.
 
     Raises:
         InputError: The log, an abstraction or an option cannot be used.
@@ -103,44 +114,61 @@ def audit(
         >>> audit("inventory", ["stock"], steps=20_000).abstractions[0].markov == "rejected"
         True
     """
-    _check_options(alpha, depth, tolerance, floor)
+    settings = AuditSettings(alpha=alpha, depth=depth, floor=floor, seed=seed, tolerance=tolerance)
+    _check_options(settings)
     options = RunOptions(workers=workers, scheduler=scheduler)
-    if simulated := is_simulator(source):
-        log, model = sample_log(source, steps, seed, constants, instance, ignore, policy)  # type: ignore[arg-type]
-    elif steps is not None or constants or instance or policy:
+    simulator = simulator_of(source, constants, instance) if is_simulator(source) else None  # type: ignore[arg-type]
+    if simulator is None and (steps is not None or constants or instance or policy):
         cause = "steps, constants, an instance and a policy go with a simulator"
         raise InputError(cause, "Leave them out.")
+    model = simulator if isinstance(simulator, Model) else None
+
+    def prepared(log: Log, noise: float = 0) -> tuple[Examiner, list[FramedAbstraction]]:
+        chosen = _chosen(log, model, (keep, drop, abstractions), leave_one_out)
+        if encoder is not None:
+            log, encoding = encoded(log, encoder)
+            chosen.append(encoding)
+        chosen = chosen or list(model.abstractions.values() if model else ())
+        chosen = chosen or [keeping(log.features, "all features")]
+        searched = range(1, depth + 1) if find_frames else ()
+        examiner = Examiner(log, replace(settings, abstractions=len(chosen), explored=noise > 0))
+        return examiner, [_framed(one, frames, searched, log) for one in chosen]
+
+    if abstractions is not None and not isinstance(abstractions, Sized):
+        abstractions = list(abstractions)
+    noise = 0.0
+    if simulator is None:
+        examiner, tasks = prepared(read_log(source, columns, ignore))  # type: ignore[arg-type]
     else:
-        log, model = read_log(source, columns, ignore), None  # type: ignore[arg-type]
-    chosen = _chosen(log, model, (keep, drop, abstractions), leave_one_out)
-    if encoder is not None:
-        log, encoding = encoded(log, encoder)
-        chosen.append(encoding)
-    chosen = chosen or list(model.abstractions.values() if model else ())
-    chosen = chosen or [keeping(log.features, "all features")]
-    settings = AuditSettings(alpha=alpha, depth=depth, floor=floor, seed=seed)
-    searched = range(1, depth + 1) if find_frames else ()
-    tasks = [_framed(one, frames, searched, log) for one in chosen]
-    found = _examined(Examiner(log, bins, settings), tasks, options)
+        steps = DEFAULT_STEPS if steps is None else steps
+        pilot = min(steps, _PILOT_STEPS) if policy else steps
+        examiner, tasks = prepared(simulated_log(simulator, pilot, seed, policy, 0, ignore))
+        with threadpool_limits(1):
+            if policy and any(examiner.needs_exploration(task.asked) for task in tasks):
+                noise = _ACTION_NOISE
+        if noise or pilot < steps:
+            log = simulated_log(simulator, steps, seed, policy, noise, ignore)
+            examiner, tasks = prepared(log, noise)
+    found = _examined(examiner, tasks, options)
     adjusted = holm([result.p_value for result in found])
     used = [kind for kind in TestKind if any(result.test is kind for result in found)]
     return AuditResult(
-        log=log.summary,
+        log=examiner.log.summary,
         model=model.summary if model else None,
-        simulated=simulated,
+        simulated=simulator is not None,
         method=f"{'; '.join(map(_METHODS.__getitem__, used))}, with Holm's correction",
         alpha=alpha,
         depth=depth,
-        bins=bins,
         tolerance=tolerance,
         seed=seed,
         abstractions=tuple(
-            with_frames_needed(judged(one, p, settings, tolerance), frames)
+            finished(judged(one, p, settings), frames)
             for one, p in zip(found, adjusted, strict=True)
         ),
         floor=floor,
         frames=frames,
         policy=None if policy is None else policy_name(policy),
+        action_noise=noise,
     )
 
 
@@ -156,7 +184,9 @@ def _examined(
 ) -> list[AuditedAbstraction]:
     """Unless processes are asked for, threads share the log, which may be too large to copy."""
     if options.workers or options.scheduler:
-        return run_all(examiner.examine_frames, tasks, name="abstractions", options=options)
+        return run_all(
+            partial(_on_one_thread, examiner), tasks, name="abstractions", options=options
+        )
     threads = _THREADS if len(examiner.log.reward) >= _ROWS_WORTH_THREADS else 1
     found: list[AuditedAbstraction] = []
     # The limit is the process's, so threads that each set it would not put it back.
@@ -169,7 +199,15 @@ def _examined(
     return found
 
 
-def _check_options(alpha: float, depth: int, tolerance: float | None, floor: float) -> None:
+def _on_one_thread(examiner: Examiner, task: FramedAbstraction) -> AuditedAbstraction:
+    """Sums over several threads round otherwise, and one seed has to give one answer."""
+    with threadpool_limits(1):
+        return examiner.examine_frames(task)
+
+
+def _check_options(settings: AuditSettings) -> None:
+    alpha, depth, floor = settings.alpha, settings.depth, settings.floor
+    tolerance = settings.tolerance
     if not 0 < floor < 1:
         raise InputError(f"the floor is {floor}", "Give a share between 0 and 1, such as 0.01.")
     if not 1e-100 <= alpha < 1:
@@ -195,8 +233,6 @@ def _chosen(
     # A component that is ignored is not there to be left out.
     by_model = leave_one_out and len(log.features) == len(model.components)
     keep, drop, several = asked
-    if several is not None and not isinstance(several, Sized):
-        several = list(several)
     is_asked = (
         by_model
         or keep is not None

@@ -6,19 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR
+from absel_verify.core.defaults import DEFAULT_ALPHA
 from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
 from absel_verify.core.results import listed
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditVerdict
 from absel_verify.logs.data.columns import Codes, Column, words_column
 from absel_verify.logs.data.reading import LogLike, read_log
-from absel_verify.logs.examiner import Examiner
+from absel_verify.logs.examiner import audit_all_features
 from absel_verify.logs.fitting.network import FittedNetwork
 from absel_verify.logs.fitting.result import FitResult, FittedRule, ModelTest
 from absel_verify.logs.fitting.structure_learning import RESOLUTION
-from absel_verify.logs.independence.findings import AuditSettings
-from absel_verify.model.factored_mdp import keeping
 from absel_verify.model.spec.builder import read_model_text
 from absel_verify.model.spec.writer import yaml_text
 
@@ -108,9 +106,7 @@ def _audit(network: FittedNetwork) -> AuditedAbstraction:
     actions = (
         {"action": words_column(action.codes, action.labels)} if action.binned else log.actions
     )
-    settings = AuditSettings(alpha=DEFAULT_ALPHA, depth=DEFAULT_DEPTH, floor=DEFAULT_FLOOR, seed=0)
-    examiner = Examiner(replace(log, features=features, actions=actions), None, settings)
-    return examiner.examine(keeping(features, "all features"))
+    return audit_all_features(replace(log, features=features, actions=actions))
 
 
 def _warnings(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,24 +14,29 @@ import pandas as pd
 from absel_verify.core.argument_types import ModelLike
 from absel_verify.core.defaults import ROLES
 from absel_verify.core.errors import InputError, Place
-from absel_verify.core.factories import find_factory
 from absel_verify.core.files import PathLike
 from absel_verify.core.progress import announce
 from absel_verify.core.results import listed
+from absel_verify.formats.importers.environments import name_of
 from absel_verify.formats.sources import simulator_of
 from absel_verify.logs.data.columns import Array, Column, words_column
+from absel_verify.logs.data.log import Log, log_of
+from absel_verify.logs.data.table import frame_table
+from absel_verify.logs.rollouts import (
+    Act,
+    Environment,
+    PolicyLike,
+    chance_of_random_action,
+    load_policy,
+    run_environment,
+)
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Model, State
 
 if TYPE_CHECKING:
-    import gymnasium
-
     from absel_verify.simulation.compiled import Rollout
 
 MAX_STEPS = 200_000_000
-
-LoggingPolicy: TypeAlias = Callable[[Any, np.random.Generator], object] | str
-"""`function(observation, rng)`, which gives the action, or its name as module:function."""
 
 Columns = dict[str, Column]
 
@@ -39,9 +46,10 @@ def simulate(
     steps: int,
     *,
     seed: int = 0,
-    constants: Mapping[str, Any] | None = None,
+    constants: Mapping[str, object] | None = None,
     instance: PathLike | None = None,
-    policy: LoggingPolicy | None = None,
+    policy: PolicyLike | None = None,
+    action_noise: float = 0.0,
 ) -> pd.DataFrame:
     """A log of a model or an environment, with one row a step.
 
@@ -57,6 +65,9 @@ def simulate(
         policy: `function(observation, rng)`, or its name as "module:function". A model's
             observation is a dict of its components. Without a policy, each action is drawn
             uniformly from the available ones.
+        action_noise: From 0 to 1. The policy's real actions get Gaussian noise of this size, in
+            units of half their range. Other actions are replaced by a random one with this chance,
+            and with a tenth of it in every other episode.
 
     Returns:
         The columns `episode` and `step`, the features, then `action`, `reward`, `terminated` and
@@ -69,7 +80,10 @@ def simulate(
         >>> list(simulate("inventory", 100, seed=1).columns)[:6]
         ['episode', 'step', 'stock', 'season', 'weekday', 'action']
     """
-    features, rest = sample(simulator_of(source, constants, instance), steps, seed, policy)
+    if not 0 <= action_noise <= 1:
+        raise InputError(f"the action noise is {action_noise}", "Give a number from 0 to 1.")
+    simulator = simulator_of(source, constants, instance)
+    features, rest = _sample(simulator, steps, seed, policy, action_noise)
     names = {name: name for name in features}
     for name in features.keys() & ROLES:
         while names[name] in features:
@@ -81,56 +95,48 @@ def simulate(
     return pd.DataFrame(columns, copy=False).astype(wide)
 
 
-def policy_name(policy: LoggingPolicy) -> str:
-    return policy if isinstance(policy, str) else getattr(policy, "__name__", "a function")
-
-
-def sample(
-    simulator: Model | gymnasium.Env[Any, Any],
+def simulated_log(
+    simulator: Model | Environment,
     steps: int,
     seed: int,
-    policy: LoggingPolicy | None = None,
+    policy: PolicyLike | None,
+    noise: float,
+    ignore: Sequence[str],
+) -> Log:
+    features, rest = _sample(simulator, steps, seed, policy, noise)
+    # No feature can be named like these, so a component may be called `step`.
+    columns = {role: f"`{role}`" for role in rest}
+    frame = pd.DataFrame(features | {columns[role]: rest[role] for role in rest}, copy=False)
+    name = simulator.name if isinstance(simulator, Model) else name_of(simulator)
+    log = log_of(frame_table(frame, name, ignore), columns, literal=True)
+    return replace(log, actions={k.replace("`", ""): one for k, one in log.actions.items()})
+
+
+def _sample(
+    simulator: Model | Environment, steps: int, seed: int, policy: PolicyLike | None, noise: float
 ) -> tuple[Columns, Columns]:
     """The features, and the other columns of a log."""
     if not isinstance(steps, int | np.integer) or not 1 <= steps <= MAX_STEPS:
         raise InputError(f"steps is {steps}", f"Give a whole number from 1 to {MAX_STEPS:,}.")
     rng = np.random.default_rng(seed)
-    act = None if policy is None else _acting(policy, rng.spawn(1)[0])
+    act = None if policy is None else load_policy(policy, rng.spawn(1)[0])
     if isinstance(simulator, Model):
-        features, rest = _sample_model(simulator, steps, rng, act)
+        features, rest = _sample_model(simulator, steps, rng, act, noise)
     else:
-        from absel_verify.logs.gymnasium_rollouts import run_environment
-
-        features, rest = run_environment(simulator, steps, rng, act)
+        features, rest = run_environment(simulator, steps, rng, act, noise)
     begins = rest["step"] == 0
     rest["truncated"] = np.append(begins[1:], True) & ~rest["terminated"]
     return features, {"episode": np.cumsum(begins) - 1, **rest}
 
 
-def _acting(policy: LoggingPolicy, rng: np.random.Generator) -> Callable[[Any], Any]:
-    function = find_factory(policy) if isinstance(policy, str) else policy
-
-    def act(observation: object) -> object:
-        try:
-            return function(observation, rng)
-        except Exception as error:  # a user's function may raise anything
-            fix = "It is called as function(observation, rng), and returns the action."
-            cause = f"the policy raised {type(error).__name__}: {error}"
-            raise InputError(cause, fix, Place(policy_name(policy))) from error
-
-    return act
-
-
-def _played(
-    model: Model, steps: int, rng: np.random.Generator, act: Callable[[Any], Any]
-) -> Rollout:
+def _played(model: Model, steps: int, rng: np.random.Generator, act: Act, noise: float) -> Rollout:
     """A function may draw and remember, so it is run in Python, one step at a time."""
     from absel_verify.simulation.compiled import Coded, Rollout
     from absel_verify.simulation.sampler import Sampler
 
     sampler = Sampler(model)
 
-    def choose(state: State) -> Value:
+    def choose(episode: int, state: State) -> Value:
         chosen, available = (
             act(dict(zip(model.components, state, strict=True))),
             sampler.available_actions(state),
@@ -139,9 +145,13 @@ def _played(
             shown = ", ".join(f"{k} = {v}" for k, v in zip(model.components, state, strict=True))
             fix = f"The available actions are {listed([*map(str, available)], 12)}."
             raise InputError(f"the policy chose {chosen!r} when {shown}", fix, Place(model.name))
+        if noise and rng.random() < chance_of_random_action(noise, episode):
+            return available[rng.integers(len(available))]
         return available[available.index(chosen)]
 
-    episodes = (enumerate(sampler.episode(choose, rng.random)) for _ in itertools.count())
+    episodes = (
+        enumerate(sampler.episode(partial(choose, k), rng.random)) for k in itertools.count()
+    )
     rows: list[tuple[object, ...]] = []
     for time, (state, action, outcome) in itertools.islice(
         itertools.chain.from_iterable(episodes), steps
@@ -162,11 +172,11 @@ def _played(
 
 
 def _sample_model(
-    model: Model, steps: int, rng: np.random.Generator, act: Callable[[Any], Any] | None
+    model: Model, steps: int, rng: np.random.Generator, act: Act | None, noise: float
 ) -> tuple[Columns, Columns]:
     from absel_verify.simulation.compiled import run_model
 
-    run = _played(model, steps, rng, act) if act else run_model(model, steps, rng)
+    run = _played(model, steps, rng, act, noise) if act else run_model(model, steps, rng)
     reward = _summed(run.reward_terms, steps)
     if model.reward_noise:
         reward += rng.normal(0, float(model.reward_noise), steps)

@@ -7,9 +7,15 @@ import pandas as pd
 import pytest
 
 from absel_verify import audit, build_model, simulate
+from absel_verify.logs.data.reading import read_log
+from absel_verify.logs.features.discretization import Discretizer
+from absel_verify.logs.features.observed import Observer
 from absel_verify.logs.independence import betting_kernels as kernels
+from absel_verify.logs.independence.by_strata import StrataTest
 from absel_verify.logs.independence.count_tables import pearson_moments
 from absel_verify.logs.independence.e_values import holm
+from absel_verify.logs.independence.findings import AuditSettings
+from absel_verify.model.factored_mdp import keeping
 from support.audit_logs import POLICIES, Logger
 from support.discrete_sources import (
     COIN,
@@ -39,11 +45,15 @@ def only(*arguments, **options):
 
 
 def false_alarms(name, logs, alpha):
-    """The bins cut nothing, and keep sparse logs with the strata test."""
+    """Of the strata test alone, which sparse logs would otherwise not get."""
     model, keep = markov_families()[name]
-    logger = Logger(model, keep)
-    sampled = (logger.log(3000, POLICIES[seed % 4], seed) for seed in range(logs))
-    return sum(only(log, keep, alpha=alpha, bins=1000).markov == "rejected" for log in sampled)
+    logger, found = Logger(model, keep), 0
+    for seed in range(logs):
+        log = read_log(logger.log(2500, POLICIES[seed % 4], seed))
+        features = Observer(log).features(keeping(keep))
+        test = StrataTest(Discretizer(log, None), features, AuditSettings(alpha=alpha))
+        found += test.evidence().p_value <= alpha
+    return found
 
 
 @pytest.mark.parametrize("name", list(markov_families()))
@@ -86,10 +96,11 @@ def test_fresh_noise_is_worth_adding_and_no_violation(leaky):
     assert (result.markov, result.worth_adding[0].feature) == ("not_rejected", "gust")
 
 
-def test_the_depth_sets_how_far_back_it_looks():
-    family = next(one for one in VIOLATIONS if one.name == "three steps late")
-    log = simulate(build_model(components=family.components, reward=family.reward), 30_000)
-    assert [only(log, "x", depth=d).markov for d in (2, 3)] == ["not_rejected", "rejected"]
+def test_the_depth_sets_how_many_steps_are_tried_together():
+    x = np.random.default_rng(0).integers(2, size=3000)
+    log = pd.DataFrame({"x": x, "action": 0, "reward": np.roll(x, 1) ^ np.roll(x, 3)})
+    log["reward"] = log.reward.where(np.random.default_rng(1).random(3000) < 0.3, 0)
+    assert [only(log, depth=d).markov for d in (2, 3)] == ["not_rejected", "rejected"]
 
 
 def test_a_policy_that_used_a_dropped_feature_is_flagged(leaky):
@@ -131,7 +142,7 @@ def test_a_green_tick_needs_most_rows_tested(cli, leaky, tmp_path):
     leaky.assign(x=leaky.x.where(leaky.index < 9000)).to_parquet(log := tmp_path / "log.parquet")
     for gate in ((), ("--tolerance", 0.5)):
         run = cli("audit", log, "--keep", "x,memory", *gate)
-        assert (run.status, "Only 30% of the rows" in run.out) == (3, True)
+        assert (run.status, "most rows have missing cells" in run.out) == (3, True)
 
 
 def test_no_pair_of_rows_spans_two_episodes():
@@ -143,14 +154,13 @@ def test_no_pair_of_rows_spans_two_episodes():
         assert only(log.assign(**marks), "x").markov == "not_rejected", marks
 
 
-def test_real_features_go_through_bins_or_expressions(leaky):
+def test_real_features_go_through_expressions(leaky):
     blurred = leaky.assign(x=leaky.x + np.random.default_rng(0).uniform(-0.4, 0.4, len(leaky)))
-    assert only(blurred, "x", bins=2).binned == ("x",)
     assert only(blurred, "x > 0.5").p_value == only(leaky, "x").p_value
 
 
 def test_taxi_in_full_passes():
-    assert only("gym:Taxi-v4", steps=50_000).markov == "not_rejected"
+    assert only("gym:Taxi-v4", steps=50_000).outcome == "passed"
 
 
 def test_a_simulation_follows_its_seed_and_the_offers():

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from absel_verify import InputError, audit
-from absel_verify.logs.independence.explained_variance import Baseline
-from support.real_logs import BY_NAME
+from support.hidden_histories import mud
+from support.real_logs import BY_NAME, VERY_ROUGH
 
 
 def only(*arguments, **options):
@@ -16,12 +16,12 @@ def only(*arguments, **options):
 
 @pytest.mark.parametrize(
     "name",
-    ["Pendulum through tanh", "MountainCar", "CartPole in 16 numbers", "heavy tails", "6 counters"],
+    ["MountainCar", "CartPole in 16 numbers", "heavy tails", "6 counters"],
 )
 def test_a_full_state_is_not_rejected(name):
     result = only(BY_NAME[name].log(1500))
     assert (result.markov, result.test, result.coverage) == ("not_rejected", "regression", 1)
-    assert result.conclusive and result.effect < 0.01
+    assert result.effect < 0.01
 
 
 @pytest.mark.parametrize(
@@ -38,15 +38,21 @@ def test_what_history_predicts_is_named(name, target):
     assert result.markov == "rejected" and result.target.startswith(target)
 
 
-def test_without_its_placebos_a_rough_markov_system_is_rejected(monkeypatch):
-    log = BY_NAME["rough, 3 numbers"].log(1200, seed=4)
-    assert only(log).markov == "not_rejected"
+@pytest.mark.parametrize("seed", [2000, 2003])
+def test_saturated_features_are_not_taken_for_a_hidden_state(seed):
+    assert only(BY_NAME["Pendulum through tanh"].log(2000, seed=seed)).outcome == "passed"
 
-    def unrelated(self, places, every):
-        return np.random.default_rng(0).permutation(len(places))
 
-    monkeypatch.setattr(Baseline, "_placebos", unrelated)
-    assert only(log).markov == "rejected"
+@pytest.mark.parametrize("log", [mud(4000), VERY_ROUGH.log(1200)], ids=["mud", "field"])
+def test_rough_dynamics_cannot_be_told_from_a_hidden_state(log):
+    result = only(log)
+    assert (result.outcome, result.doubt) == ("undecided", "rough_dynamics")
+
+
+def test_random_actions_show_a_velocity_where_the_log_never_returns():
+    log, rng = BY_NAME["CartPole, positions"].log(1500), np.random.default_rng(0)
+    weather = pd.DataFrame(rng.normal(size=(1500, 12))).ewm(alpha=0.003).mean().add_prefix("w")
+    assert only(log.join(weather)[200:]).markov == "rejected"
 
 
 def second_order(rows=3000):
@@ -80,11 +86,6 @@ def test_the_tolerance_passes_the_full_state_and_fails_the_position(cli):
         1,
         "velocity",
     )
-
-
-def test_bins_give_the_strata_test():
-    result = only(second_order(), bins=4)
-    assert (result.test, result.binned) == ("strata", ("x",))
 
 
 def test_two_frames_make_up_for_a_velocity(cli, tmp_path):

@@ -18,7 +18,7 @@ from absel_verify.cli.log_options import (
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import Instance, Settings, constants_from
 from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR, DEFAULT_STEPS
-from absel_verify.core.results import UntypedResult
+from absel_verify.core.results import Result
 
 
 @output.reporting
@@ -64,18 +64,16 @@ def command(
     alpha: Annotated[
         float, typer.Option(help="The chance of any false alarm that is accepted.")
     ] = DEFAULT_ALPHA,
-    depth: Annotated[int, typer.Option(help="How many earlier steps to try.")] = DEFAULT_DEPTH,
+    depth: Annotated[
+        int, typer.Option(help="How many earlier steps to try together.")
+    ] = DEFAULT_DEPTH,
     floor: Annotated[
         float,
         typer.Option(help="On real values, the share of variance that history has to explain."),
     ] = DEFAULT_FLOOR,
-    bins: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Cut real values into N ranges, in place of a regression."),
-    ] = None,
     tolerance: Annotated[
         float | None,
-        typer.Option(metavar="X", help="Let a rejection pass if its effect is at most this."),
+        typer.Option(metavar="X", help="Pass an effect up to X, and rule out larger ones."),
     ] = None,
     steps: Annotated[
         int | None,
@@ -102,7 +100,7 @@ def command(
         ),
     ] = None,
     scheduler: Scheduler = None,
-) -> UntypedResult:
+) -> Result:
     """Test abstractions on a log or a simulator. It can reject them, but not prove them."""
     from absel_verify.logs.audit import audit
 
@@ -112,7 +110,6 @@ def command(
         leave_one_out=leave_one_out,
         alpha=alpha,
         depth=depth,
-        bins=bins,
         tolerance=tolerance,
         columns=named_columns(context),
         ignore=ignored_columns(ignore),

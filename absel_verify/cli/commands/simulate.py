@@ -19,6 +19,10 @@ def command(
     ],
     steps: Annotated[int, typer.Option(min=1, help="How many rows.")] = DEFAULT_STEPS,
     policy: PolicyFunction = None,
+    action_noise: Annotated[
+        float,
+        typer.Option(metavar="X", help="Make the policy explore: 0.3 suits an audit. At most 1."),
+    ] = 0.0,
     seed: output.Seed = 0,
     settings: Settings = None,
     instance: Instance = None,
@@ -36,6 +40,7 @@ def command(
         constants=constants_from(settings),
         instance=instance,
         policy=policy,
+        action_noise=action_noise,
     )
     write_log(log, out)
     erase_progress()

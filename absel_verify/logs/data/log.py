@@ -19,7 +19,7 @@ from absel_verify.logs.data.history import Steps
 from absel_verify.logs.data.layouts import PLAIN, is_next, is_observation, layout_of, name_key
 from absel_verify.logs.data.number_parsing import NO_VALUE
 from absel_verify.logs.data.roles import FLAG_ROLES, Roles
-from absel_verify.logs.data.summary import LogSummary as LogSummary
+from absel_verify.logs.data.summary import LogSummary
 from absel_verify.logs.data.table import RawTable, numbered_families
 
 _MOST_COMPARED = 1000

@@ -21,7 +21,7 @@ from absel_verify.logs.data.columns import (
 )
 from absel_verify.logs.data.log import Log
 from absel_verify.logs.features.observed import Feature
-from absel_verify.model.expressions.memory import HIDDEN
+from absel_verify.model.expressions.memory import unused_mark
 
 # With more distinct values than these, fractions count as real values, and so do whole numbers
 # if bins are asked for.
@@ -48,7 +48,7 @@ class Discretizer:
         if not feature.hides:
             return found
         codes = compact(np.where(feature.hidden, np.int32(found.size), found.codes))
-        return Codes(codes, [*found.labels, HIDDEN], found.binned)
+        return Codes(codes, [*found.labels, unused_mark(found.labels)], found.binned)
 
     def coarse(self, feature: str) -> Codes:
         """A feature as a predictor, for which few ranges do better than many values."""

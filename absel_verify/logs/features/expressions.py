@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from absel_verify.logs.data.columns import (
 from absel_verify.logs.data.log import Log
 from absel_verify.model.expressions import array_arithmetic
 from absel_verify.model.expressions import operators as ops
+from absel_verify.model.expressions.memory import HIDDEN, unused_mark
 from absel_verify.model.expressions.numbers import Value, is_number, tidy
 from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.scope import Scope
@@ -61,13 +62,21 @@ class _LogScope(Scope):
         return not is_taken and find_column(name, self.components) is not None
 
 
+def hidden_mark(log: Log) -> str:
+    """What shows before an episode's start: #, unless the log has that word itself."""
+    columns = filter(is_words, (*log.features.values(), *log.actions.values()))
+    marks = (word for one in columns for word in one.categories if HIDDEN in str(word))
+    return unused_mark(set(marks))
+
+
 def log_scope(log: Log) -> Scope:
     def words(column: Column) -> list[Value] | None:
         is_listed = is_words(column) and len(column.categories) <= _MOST_WORDS
         return column.categories.tolist() if is_listed else None
 
     values = {name: words(column) for name, column in log.features.items()}
-    return _LogScope(values, log.families, actions=words(log.actions.get("action")) or ())
+    actions = words(log.actions.get("action")) or ()
+    return _LogScope(values, log.families, actions=actions, hidden=hidden_mark(log))
 
 
 def values_of(expr: Expr, read: Mapping[Var, Column], rows: int) -> Column:
@@ -120,7 +129,7 @@ def _looked_up(expr: Expr, read: Mapping[Var, Column], rows: int) -> Column:
     return words_column(places, values)
 
 
-def _evaluated(expr: Expr, read: Mapping[Var, Column]) -> Any:
+def _evaluated(expr: Expr, read: Mapping[Var, Column]) -> Array:
     if isinstance(expr, Var):
         return (
             np.asarray(column, object)
@@ -157,7 +166,7 @@ def _evaluated(expr: Expr, read: Mapping[Var, Column]) -> Any:
     return np.asarray(op.on_arrays(*numbers), float)
 
 
-def _numeric(values: Any) -> Any:
+def _numeric(values: Array) -> Array:
     return np.asarray(values, float)
 
 

@@ -12,7 +12,7 @@ MOST_WORDS = 64
 _FEW_ACTIONS = 16
 _TAIL = 0.025
 # A column that is less correlated with its own ranks has its values bunched together.
-_EVENLY_SPREAD = 0.95
+_EVENLY_SPREAD = 0.97
 # Differences below this share of a column's size are taken for rounding.
 _ROUNDING = 1e-12
 
@@ -50,30 +50,34 @@ def _fences(values: Array, tail: float, reach: float) -> tuple[Array, Array, Arr
     return low - reach * width, high + reach * width, width
 
 
-def _standardized(values: Array) -> Array:
+def standardized(values: Array) -> Array:
     values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
     spread = values.std(axis=0)
     return (values - values.mean(axis=0)) / np.where(spread > _ROUNDING, spread, np.inf)
+
+
+def filled(values: Array) -> Array:
+    """With each column's mean in place of its missing values."""
+    known = np.isfinite(values)
+    means = np.where(known, values, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    return np.where(known, values, means)
 
 
 def as_inputs(values: Array) -> Array:
     """The columns that vary, standardized. Far outliers are drawn in, and stay distinct."""
     if not values.size:
         return values
-    known = np.isfinite(values)
-    if not known.all():
-        means = np.where(known, values, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-        values = np.where(known, values, means)
+    values = filled(values)
     low, high, width = _fences(values, _TAIL, 0.5)
     inside, unit = np.clip(values, low, high), np.where(np.isfinite(width), width / 4, 1)
-    scaled = _standardized(inside + unit * np.arcsinh((values - inside) / unit))
+    scaled = standardized(inside + unit * np.arcsinh((values - inside) / unit))
     return scaled[:, scaled.any(axis=0)]
 
 
-def with_ranks(inputs: Array) -> Array:
+def with_ranks(inputs: Array, evenly_spread: float = _EVENLY_SPREAD) -> Array:
     """Standardized `inputs`, and the ranks of bunched ones such as a saturated unit's."""
-    ranks = _standardized(pd.DataFrame(inputs).rank().to_numpy())
-    return np.hstack([inputs, ranks[:, (ranks * inputs).mean(axis=0) < _EVENLY_SPREAD]])
+    ranks = standardized(pd.DataFrame(inputs).rank().to_numpy())
+    return np.hstack([inputs, ranks[:, (ranks * inputs).mean(axis=0) < evenly_spread]])
 
 
 def as_targets(values: Array) -> list[Array]:
@@ -85,5 +89,5 @@ def as_targets(values: Array) -> list[Array]:
     narrow = np.clip(values, *_fences(values, 0.25, 1.5)[:2])
     size = max(np.abs(wide).max(), 1e-300)
     has_jumps = (narrow / size).std() < (wide / size).std() / 2
-    found = map(_standardized, [wide, narrow] if has_jumps else [wide])
+    found = map(standardized, [wide, narrow] if has_jumps else [wide])
     return [target for target in found if target.any()]

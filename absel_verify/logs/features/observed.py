@@ -1,23 +1,38 @@
-"""What an abstraction shows on each row of a log, earlier steps included."""
+"""What an abstraction shows on each row of a log, earlier steps and encoders included."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from absel_verify.core.delimited import find_column
 from absel_verify.core.errors import InputError, Place
-from absel_verify.logs.data.columns import MISSING, Array, Column, combined, is_words, words_column
+from absel_verify.core.factories import find_factory
+from absel_verify.logs.data.columns import (
+    MISSING,
+    Array,
+    Column,
+    combined,
+    compact,
+    is_words,
+    words_column,
+)
 from absel_verify.logs.data.log import Log
+from absel_verify.logs.data.table import MAX_COLUMNS, unused_name
 from absel_verify.logs.features import numeric
-from absel_verify.logs.features.expressions import values_of
-from absel_verify.model.expressions.memory import HIDDEN, REWARD
+from absel_verify.logs.features.expressions import hidden_mark, values_of
+from absel_verify.model.expressions.memory import REWARD
 from absel_verify.model.expressions.tree import ACTION, Const, Expr, Var, now, substitute
-from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.factored_mdp import Abstraction, keeping
+
+EncoderLike: TypeAlias = Callable[[Array], ArrayLike] | str
+"""A function from rows × features to rows × d, or its name as module:function."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +69,7 @@ class Observer:
 
     def __init__(self, log: Log) -> None:
         self.log, self.rows = log, len(log.reward)
+        self._mark = hidden_mark(log)
         self._nowhere = np.zeros(self.rows, bool)
         self._follows_on = np.append(False, log.continues[:-1])
 
@@ -113,15 +129,17 @@ class Observer:
         hiding = [var for var, feature in read.items() if feature.hides]
         if not hiding:
             return _with_hidden_apart(
-                values_of(expr, {k: v.values for k, v in read.items()}, self.rows)
+                values_of(expr, {k: v.values for k, v in read.items()}, self.rows), self._mark
             )
         patterns, _ = combined([(read[var].hidden, 2) for var in hiding], self.rows)
         pieces = []
         for pattern in pd.unique(patterns):
             rows = np.flatnonzero(patterns == pattern)
-            rest = substitute(expr, {v: Const(HIDDEN) for v in hiding if read[v].hidden[rows[0]]})
+            rest = substitute(
+                expr, {v: Const(self._mark) for v in hiding if read[v].hidden[rows[0]]}
+            )
             values = values_of(rest, {var: read[var].values[rows] for var in rest.reads}, len(rows))
-            pieces.append((rows, _with_hidden_apart(values)))
+            pieces.append((rows, _with_hidden_apart(values, self._mark)))
         has_words = any(is_words(piece.values) for _, piece in pieces)
         whole, hidden = np.empty(self.rows, object if has_words else float), self._nowhere.copy()
         for rows, piece in pieces:
@@ -129,11 +147,61 @@ class Observer:
         return Feature(words_column(*pd.factorize(whole)) if has_words else whole, hidden)
 
 
-def _with_hidden_apart(column: Column) -> Feature:
+def _with_hidden_apart(column: Column, mark: str) -> Feature:
     """Without its #, a column of words may be one of numbers."""
     if not is_words(column):
         return Feature(column, np.zeros(len(column), bool))
-    hidden = np.asarray(column == HIDDEN)
-    rest = column.remove_categories(HIDDEN) if hidden.any() else column
+    hidden = np.asarray(column == mark)
+    rest = column.remove_categories(mark) if hidden.any() else column
     has_words = any(isinstance(value, str) for value in rest.categories)
     return Feature(rest if has_words else np.asarray(rest, float), hidden)
+
+
+def encoded(log: Log, encoder: EncoderLike) -> tuple[Log, Abstraction]:
+    """The log with the encoder's outputs as more features, and the abstraction that keeps those."""
+    name = encoder if isinstance(encoder, str) else getattr(encoder, "__name__", "encoder")
+    function, place = find_factory(encoder) if isinstance(encoder, str) else encoder, Place(name)
+    inputs = _matrix(log)
+    complete = ~np.isnan(inputs).any(axis=1)
+    inputs = inputs if complete.all() else inputs[complete]
+    try:
+        outputs = np.asarray(function(inputs))
+    except Exception as error:  # a user's function may raise anything
+        fix = (
+            f"It gets one {inputs.dtype} array of shape {inputs.shape}, and returns a NumPy array."
+        )
+        raise InputError(f"it raised {type(error).__name__}: {error}", fix, place) from error
+    outputs = _checked(outputs, len(inputs), place)
+    if not complete.all():
+        padded = np.full((len(log.reward), outputs.shape[1]), np.nan)
+        padded[complete] = outputs
+        outputs = padded
+    taken = set(log.features)
+    added = {unused_name(f"encoded_{k}", taken): compact(one) for k, one in enumerate(outputs.T)}
+    return replace(log, features={**log.features, **added}), keeping(added, name)
+
+
+def _matrix(log: Log) -> Array:
+    place = Place(log.summary.name)
+    if not log.features:
+        raise InputError("the log has no features to encode", place=place)
+    for name, column in log.features.items():
+        if is_words(column):
+            cause = f"column '{name}' holds words, and an encoder takes numbers"
+            raise InputError(cause, "Leave it out with --ignore, or number its words.", place)
+    narrow = all(column.dtype == np.float32 for column in log.features.values())
+    return np.stack(list(log.features.values()), axis=1, dtype=np.float32 if narrow else float)
+
+
+def _checked(outputs: Array, rows: int, place: Place) -> Array:
+    fix = f"Return an array of numbers with {rows:,} rows, one for each that it gets."
+    if outputs.dtype.kind not in "biuf":
+        raise InputError("it did not return numbers", fix, place)
+    if outputs.shape[:1] != (rows,) or not 0 < outputs.size <= rows * MAX_COLUMNS:
+        raise InputError(f"it returned an array of shape {outputs.shape}", fix, place)
+    outputs = outputs.reshape(rows, -1)
+    if not (finite := np.isfinite(outputs)).all():
+        row, column = np.argwhere(~finite)[0]
+        cause = f"its output {column} is {outputs[row, column]} on row {row + 1:,}"
+        raise InputError(cause, "Return finite numbers.", place)
+    return outputs.astype(np.int8) if outputs.dtype == bool else outputs

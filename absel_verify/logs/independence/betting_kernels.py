@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 
-import numba
 import numpy as np
 
+from absel_verify.core.compiling import cached_njit
 from absel_verify.logs.data.columns import Array
 
 MOST_CLASSES = 32
 CONTEXTS = 65_521  # a prime; beyond it, contexts share codes, which costs only power
 
+_SCANNED_CONTEXTS = 1024  # a power of two
 _ROWS_A_CLASS = 8
 # A context's record is shrunk as if this many more outcomes had gone as the cell's own do.
 _SHRINKAGE = 16.0
@@ -23,7 +24,7 @@ _POOLED_SHRINKAGE = 8.0
 _STAKES = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 _SHARES = (1 / 8, 1 / 64, 1 / 512)
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "arcp"})
+_compiled = cached_njit(nogil=True, error_model="numpy", fastmath={"reassoc", "arcp"})
 
 
 @_compiled
@@ -66,6 +67,20 @@ def last_of_kind(keys: Array, size: int, codes: Array) -> Array:
             found[row] = latest[key]
             latest[key] = codes[row] + 1
     return found
+
+
+@_compiled
+def tally(codes: Array, value: int, age: Array) -> tuple[Array, Array]:
+    """Of earlier steps in the episode with `value`: the bits in the time since, and how many."""
+    since, times = np.zeros(len(codes), np.int32), np.zeros(len(codes), np.int32)
+    latest = 0
+    for row in range(1, len(codes)):
+        if age[row] and codes[row - 1] == value:
+            latest, since[row], times[row] = row - 1, 1, times[row - 1] + 1
+        elif age[row] and times[row - 1]:
+            times[row] = times[row - 1]
+            since[row] = since[row - 1] + ((row - latest) >> since[row - 1])
+    return since, times
 
 
 @_compiled
@@ -123,6 +138,52 @@ def _spread(weights: Array, distribution: Array, width: int) -> tuple[float, flo
         mean += distribution[y] * weights[y]
         square += distribution[y] * weights[y] * weights[y]
     return mean, max(square - mean * mean, 0.0)
+
+
+@_compiled
+def agreement(
+    rows: Array, bounds: Array, outcomes: Array, codes: Array, age: Array, lags: Array
+) -> Array:
+    """How much more often than by chance two rows with one code, `lag` steps ago, go on alike.
+
+    Each lag gets two scores, in standard errors: of all cells together, and of the best one.
+    """
+    scores, cells = np.zeros((len(lags), 2)), 0
+    joint = np.zeros((_SCANNED_CONTEXTS, MOST_CLASSES), np.int32)
+    visits, mass = np.zeros(_SCANNED_CONTEXTS, np.int32), np.zeros(_SCANNED_CONTEXTS)
+    distribution, met = np.empty(MOST_CLASSES), np.empty(_SCANNED_CONTEXTS + 1, np.int32)
+    for cell in range(len(bounds) - 1):
+        seen, width = _frequencies(outcomes[bounds[cell] : bounds[cell + 1]], distribution)
+        if width < 2:
+            continue
+        cells += 1
+        alike = (distribution[:width] ** 2).sum()
+        variance = alike - 2 * (distribution[:width] ** 3).sum() + alike**2
+        for place, lag in enumerate(lags):
+            excess, pairs, used = 0.0, 0.0, 0
+            for k in range(bounds[cell], bounds[cell + 1]):
+                outcome = outcomes[k]
+                if outcome < 0 or age[rows[k]] < lag:
+                    continue
+                context = codes[rows[k] - lag] & (_SCANNED_CONTEXTS - 1)
+                earlier, chance = visits[context], distribution[outcome]
+                met[used] = context
+                used += earlier == 0
+                excess += joint[context, outcome] - mass[context] + earlier * (alike - chance)
+                pairs += earlier
+                joint[context, outcome] += 1
+                visits[context] += 1
+                mass[context] += chance
+            for context in met[:used]:
+                for y in range(width):
+                    joint[context, y] = 0
+                visits[context], mass[context] = 0, 0.0
+            # The 1 keeps a single pair of rare outcomes from looking decisive.
+            score = (excess + pairs * (1 - alike) / (seen - 1)) / math.sqrt(pairs * variance + 1)
+            scores[place, 0] += score
+            scores[place, 1] = max(scores[place, 1], score)
+    scores[:, 0] /= math.sqrt(max(cells, 1))
+    return scores
 
 
 @_compiled

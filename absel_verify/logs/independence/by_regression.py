@@ -2,249 +2,288 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from sklearn.decomposition import PCA
-from threadpoolctl import threadpool_limits
+from msgspec import structs
 
 from absel_verify.core.progress import announce
-from absel_verify.logs.data.columns import Array, is_words, spread_sample
-from absel_verify.logs.data.episode_order import run_lengths
+from absel_verify.logs.audit_result import Doubt, OmittedFeature, TestKind
+from absel_verify.logs.data.columns import Array, spread_sample
 from absel_verify.logs.data.log import Log
 from absel_verify.logs.features import numeric
 from absel_verify.logs.features.observed import Feature
+from absel_verify.logs.independence import blind_spots
 from absel_verify.logs.independence.explained_variance import Baseline, Response, Share
-from absel_verify.logs.independence.findings import (
-    AuditSettings,
-    Effect,
-    LogEvidence,
-    OmittedFeature,
-    TestKind,
-)
+from absel_verify.logs.independence.findings import AuditSettings, Effect, LogEvidence, Power
+from absel_verify.logs.independence.regression_rows import RegressionRows, responses
 
 _FEWEST_ROWS = 200
 _ROWS_AN_INPUT = 5
 # Enough to measure a share of 0.01. A longer log is sampled from end to end.
 _MOST_ROWS = 20_000
 _MOST_CELLS = 1_000_000
+# A sample keeps the unusual rewards if they are at most this share of the rows.
+_RARE = 0.05
 _HINT_ROWS = 6000
 _MOST_HINTS = 6
-_STRETCHES = 48
-# The steps before the last are reduced to their principal components, this many in all.
-_OLDER_INPUTS = 128
 _TIME = "the step number or the place in the log"
+# The part of α that goes to the distant past.
+_DISTANT_SHARE = 0.05
+_PLANTED_ABOVE_FLOOR = (0.005, 0.01, 0.02, 0.04, 0.06, 0.09, 0.14, 0.24)
+# Over a size, the rows that show it in a target that is all noise.
+_ROWS_TO_SHOW = 600
+_FEWEST_EVENTS = 40
+
+# With this share of returns their mean speaks for itself. With fewer it has to be significant.
+_MANY_RETURNS = 0.25
+_FEWEST_RETURNS = 50
+# Shares of the action's variance that are noise: under the first a policy may give away what is
+# dropped, under the second it all but follows one path, and over the third it is random.
+_LITTLE_NOISE, _NO_NOISE, _ALL_NOISE = 0.3, 0.1, 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class _Finding:
+    """What `predictor` explains. If it `is_rough`, dynamics that were not learnt may be why."""
+
+    share: Share
+    predictor: str
+    p_value: float
+    is_rough: bool = False
 
 
 class RegressionTest:
     kind = TestKind.REGRESSION
-    binned: tuple[str, ...] = ()
 
     def __init__(self, log: Log, features: Mapping[str, Feature], settings: AuditSettings) -> None:
-        self.log, self.features, self.settings = log, features, settings
-        self.actions = {name: numeric.as_choices(column) for name, column in log.actions.items()}
-        known = np.ones(len(log.reward), bool)
-        for feature in features.values():
-            known &= numeric.is_known(feature.values) | feature.hidden
-        usable = known & np.isfinite(log.reward) & (log.ended >= 0)
-        for column in self.actions.values():
-            usable &= numeric.is_known(column)
-        has_next = usable & log.continues & np.append(known[1:], False)
-        self.age = run_lengths(has_next)
-        self.usable, self.moved = np.flatnonzero(usable), np.flatnonzero(has_next)
-        width = max(1, self._state(self.usable[:1]).shape[1])
+        self.log, self.settings, self.trace = log, settings, RegressionRows(log, features)
+        width = max(1, self.trace.state(self.trace.usable[:1]).shape[1])
         self.fewest = max(_FEWEST_ROWS, _ROWS_AN_INPUT * width)
         self.most = max(min(_MOST_ROWS, _MOST_CELLS // width), 2 * self.fewest)
+        self.depth = min(settings.depth, max(1, self.longest_history))
+        self.size = settings.size_to_rule_out(self.kind)
 
     @property
     def testable_rows(self) -> int:
         # Steps that are on record must not go untested behind rewards that are tested.
-        unmet = 0 < len(self.moved) < self.fewest or len(self.usable) < self.fewest
-        return 0 if unmet else len(self.usable)
+        usable, moved = len(self.trace.usable), len(self.trace.moved)
+        return 0 if 0 < moved < self.fewest or usable < self.fewest else usable
+
+    @property
+    def longest_history(self) -> int:
+        return int(self.trace.age.max())
 
     def evidence(self) -> LogEvidence:
         if not self.testable_rows:
             return LogEvidence()
-        floor, depth = self.settings.floor, min(self.settings.depth, max(1, int(self.age.max())))
-        predictor = "the previous step" if depth == 1 else f"the last {depth} steps"
-        found, tested = [], min(len(self.usable), self.most)
-        with threadpool_limits(1):
-            for rows, baseline in self._baselines(self.most):
-                steps = self._history(rows, depth)
-                share = baseline.explained_by(np.hstack([steps, self._time(rows)]), floor)
-                by_time = share.p_value(floor) <= self.settings.alpha and (
-                    baseline.share_of(share.index, steps).estimate < share.estimate / 2
-                )
-                found.append((share, _TIME if by_time else predictor))
-        if not found:
-            return LogEvidence(effect=Effect(0.0, 0.0, 0.0), rows_tested=tested)
-        alpha = self.settings.alpha / len(found)
-        share, predictor = max(found, key=lambda one: _strength(one[0], alpha, floor))
-        high = max(one.interval(self.settings.alpha)[1] for one, _ in found)
-        return LogEvidence(
-            p_value=min(1.0, len(found) * share.p_value(floor)),
-            effect=Effect(_bounded(share), share.interval(alpha)[0], high),
-            predictor=predictor,
-            target=share.target,
+        tested, floor = min(len(self.trace.usable), self.most), self.settings.floor
+        found = LogEvidence(
+            effect=Effect(0.0, 0.0, 0.0),
             rows_tested=tested,
-            placebo_distance=share.placebo_distance,
+            steps_back=max(self.trace.reach, min(self.depth, self.longest_history)),
         )
+        if not self._findings:
+            return found
+        alpha = self.settings.alpha / len(self._fitted)
+
+        def strength(one: _Finding) -> tuple[bool, float, float]:
+            low = one.share.interval(alpha)[0]
+            return one.p_value <= self.settings.alpha, low * (low >= floor), one.share.estimate
+
+        best = max(self._findings, key=strength)
+        high = max(one.share.interval(self.settings.alpha)[1] for one in self._findings)
+        low = 0.0 if best.is_rough else best.share.interval(alpha)[0]
+        return replace(
+            found,
+            p_value=min(one.p_value for one in self._findings),
+            effect=Effect(_bounded(best.share), low, high),
+            predictor=best.predictor,
+            target=best.share.target,
+        )
+
+    @cached_property
+    def _fitted(self) -> list[tuple[Array, Baseline, Array]]:
+        """The rows, their baseline and their recent history."""
+        pairs = self._baselines(self.most)
+        return [(rows, one, self.trace.history(rows, self.depth)) for rows, one in pairs]
+
+    @cached_property
+    def _findings(self) -> list[_Finding]:
+        floor, found = self.settings.floor, []
+        recent = "the previous step" if self.depth == 1 else f"the last {self.depth} steps"
+        for rows, baseline, steps in self._fitted:
+            extra = np.hstack([steps, self.trace.time(rows)])
+            one = self._finding(rows, baseline, recent, extra, 1 - _DISTANT_SHARE)
+            by_time = one.p_value <= self.settings.alpha and (
+                baseline.share_of(one.share.index, steps).estimate < one.share.estimate / 2
+            )
+            found.append(replace(one, predictor=_TIME) if by_time else one)
+        is_rejected = any(one.p_value <= self.settings.level for one in found)
+        if is_rejected and self.settings.tolerance is None:
+            return found
+        for rows, baseline, _ in self._fitted:
+            is_open = self.longest_history > self.depth and baseline.residuals.var(0).max() > floor
+            if is_open and (past := self.trace.distant_past(rows, baseline, self.depth)):
+                found.append(self._finding(rows, baseline, *past, _DISTANT_SHARE))
+        return found
+
+    def _finding(
+        self, rows: Array, baseline: Baseline, predictor: str, extra: Array, part_of_alpha: float
+    ) -> _Finding:
+        """A rejection stands only if rough dynamics cannot account for it."""
+        floor, alpha = self.settings.floor, self.settings.alpha
+        share, correction = baseline.explained_by(extra, floor, self.size), len(self._fitted)
+        chance = min(1.0, share.p_value(floor) * correction / part_of_alpha)
+        if chance > alpha or self._holds_on_returns(rows, baseline, share):
+            return _Finding(share, predictor, chance)
+        if self._action_noise >= _ALL_NOISE:
+            # Random actions say nothing about the place, however rough it is.
+            acted = (self.trace.acted(rows, lag)[:, :-2] for lag in range(1, self.depth + 1))
+            by_actions = baseline.share_of(share.index, numeric.as_inputs(np.hstack([*acted])))
+            if by_actions.p_value(floor) * correction <= alpha:
+                return _Finding(share, predictor, max(chance, by_actions.p_value(floor)))
+        return _Finding(share, predictor, 1.0, is_rough=True)
+
+    def _holds_on_returns(self, rows: Array, baseline: Baseline, share: Share) -> bool:
+        assert share.placebos is not None
+        if (
+            returns := blind_spots.returns(self.trace, rows, share.placebos)
+        ).sum() < _FEWEST_RETURNS:
+            return False
+        there = baseline.among(share, returns)
+        is_sure = there.p_value(self.settings.floor) <= self.settings.alpha
+        return there.estimate >= share.estimate / 2 and (is_sure or returns.mean() >= _MANY_RETURNS)
+
+    def power(self, dropped: Sequence[str]) -> Power:
+        floor, rows = self.settings.floor, self.log.summary.rows
+        needed = _ROWS_TO_SHOW / (self.size - floor) if self.size > floor else None
+        if not self.testable_rows:
+            return Power(None, needed and max(needed, 2 * self.fewest))
+        if not self.settings.explored and self._follows_one_path(dropped):
+            return Power(doubt=Doubt.NO_EXPLORATION)
+        if any(one.is_rough for one in self._findings):
+            return Power(doubt=Doubt.ROUGH_DYNAMICS)
+        for sample, baseline, _ in self._fitted:
+            share = blind_spots.share_by_lookup(self.trace, sample, baseline.residuals, self.depth)
+            if share > self.size:
+                return Power(None, 10 * rows, Doubt.IDENTIFIERS)
+            if baseline.unexplained_reward > self.size and (
+                0 < (events := len(self.trace.unusual_rewards)) < _FEWEST_EVENTS
+            ):
+                return Power(None, 2 * rows * _FEWEST_EVENTS / events)
+        # More rows than the regression takes would not help.
+        planted, may_grow = self._smallest_found(), rows < self.most
+        if planted is None or planted > self.size:
+            return Power(planted, needed if may_grow else None)
+        if (left_open := max(map(self._left_open, self._findings), default=0)) > self.size:
+            return Power(None, 4 * rows if may_grow else None, Doubt.UNSURE_EFFECT)
+        return Power(max(planted, left_open))
+
+    def _smallest_found(self) -> float | None:
+        floor, level = self.settings.floor, self.settings.level / max(len(self._fitted), 1)
+        sizes = {self.size, *(min(floor + excess, 1) for excess in _PLANTED_ABOVE_FLOOR)}
+        found = [one.smallest_found(k, sorted(sizes), floor, level) for _, one, k in self._fitted]
+        return None if None in found else max(filter(None, found), default=floor)
+
+    def _left_open(self, finding: _Finding) -> float:
+        """The largest share that may be real. If one is there but not rejected, it may be any."""
+        share, alpha = finding.share, self.settings.alpha
+        is_there = share.estimate > 2 * self.settings.floor and share.p_value(0) <= alpha
+        if is_there and finding.p_value > self.settings.level:
+            return 1.0
+        return max(share.interval(alpha)[1], share.possible)
+
+    def _follows_one_path(self, dropped: Sequence[str]) -> bool:
+        """A placebo on the same path shares the row's history too, and cancels any effect of it."""
+        if not self.needs_exploration(dropped):
+            return False
+        negligible = self.settings.floor * (0.5 if self._action_noise < _NO_NOISE else 2)
+        helps = any(one.share.apparent > negligible for one in self._findings)
+        return helps or blind_spots.gives_away(self.trace, dropped)
+
+    def needs_exploration(self, dropped: Sequence[str]) -> bool:
+        return self._action_noise < _LITTLE_NOISE
+
+    @cached_property
+    def _action_noise(self) -> float:
+        return blind_spots.action_noise(self.trace)
 
     def worth_adding(self, dropped: Sequence[str]) -> tuple[OmittedFeature, ...]:
         if not dropped or not self.testable_rows:
             return ()
-        with threadpool_limits(1):
-            baselines = list(self._baselines(_HINT_ROWS))
-            found = [
-                one for pair in baselines for one in self._helpers(*pair, dropped, len(baselines))
-            ]
+        is_short = len(self.trace.usable) <= min(_HINT_ROWS, self.most)
+        pairs = [one[:2] for one in self._fitted] if is_short else list(self._baselines(_HINT_ROWS))
+        found = [one for pair in pairs for one in self._helpers(*pair, dropped, len(pairs))]
+        paying = {hint.feature for hint in found if hint.predicts_reward}
         best = {hint.feature: hint for hint in sorted(found, key=lambda hint: hint.effect)}
-        return tuple(sorted(best.values(), key=lambda hint: -hint.effect))
+        hints = (structs.replace(one, predicts_reward=k in paying) for k, one in best.items())
+        return tuple(sorted(hints, key=lambda hint: -hint.effect))
 
     def confounders(self, dropped: Sequence[str]) -> tuple[str, ...]:
         if not dropped or not self.testable_rows:
             return ()
-        rows = spread_sample(self.usable, max(_HINT_ROWS, self.fewest))
-        if not (outcomes := _outcomes("the action", self._action(rows))):
+        trace = self.trace
+        rows = spread_sample(trace.usable, max(_HINT_ROWS, self.fewest))
+        if not (outcomes := responses("the action", trace.action(rows))):
             return ()
-        remembered = [self._acted(rows, lag) for lag in range(1, min(self.settings.depth, 3) + 1)]
-        inputs = np.hstack([self._state(rows), *remembered, rows[:, None]])
-        with threadpool_limits(1):
-            found = self._helpers(rows, self._baseline(rows, inputs, outcomes), dropped, 1)
+        remembered = [trace.acted(rows, lag) for lag in range(1, min(self.settings.depth, 3) + 1)]
+        inputs = np.hstack([trace.state(rows), *remembered, rows[:, None]])
+        found = self._helpers(rows, self._baseline(rows, inputs, outcomes), dropped, 1)
         return tuple(hint.feature for hint in sorted(found, key=lambda hint: -hint.effect))
 
     def _helpers(
         self, rows: Array, baseline: Baseline, dropped: Sequence[str], families: int
     ) -> list[OmittedFeature]:
         """The dropped features that explain more than the floor. Only the likeliest are tried."""
-
-        def inputs(name: str) -> Array:
-            return numeric.as_inputs(numeric.numbers_at(self.log.features[name], rows))
+        factors = np.hstack(
+            [np.ones((len(rows), 1)), numeric.as_inputs(self.trace.action(rows))[:, :4]]
+        )
 
         def promise(name: str) -> float:
-            shapes = np.hstack([own := inputs(name), numeric.as_inputs(np.abs(own))])
-            return float(np.abs(shapes.T @ baseline.residuals).max(initial=0))
+            shapes = np.hstack(
+                [own := self.trace.logged([name], rows), numeric.as_inputs(np.abs(own))]
+            )
+            products = ((shapes * one[:, None]).T @ baseline.residuals for one in factors.T)
+            return max(float(np.abs(one).max(initial=0)) for one in products)
 
         found, floor = [], self.settings.floor
         for name in sorted(dropped, key=promise, reverse=True)[:_MOST_HINTS]:
-            share = baseline.explained_by(inputs(name), floor)
+            share = baseline.explained_by(self.trace.logged([name], rows), floor)
             chance = min(1.0, share.p_value(floor) * len(dropped) * families)
             if chance <= self.settings.alpha:
-                found.append(OmittedFeature(name, share.target, _bounded(share), chance))
+                found.append(
+                    OmittedFeature(
+                        feature=name,
+                        target=share.target,
+                        effect=_bounded(share),
+                        p_value=chance,
+                        predicts_reward=share.is_reward,
+                    )
+                )
         return found
 
     def _baselines(self, most: int) -> Iterator[tuple[Array, Baseline]]:
         """One for the next state, and one for the reward and the end, which more rows show."""
-        parts: list[tuple[Array, Callable[[Array], list[Response]]]]
-        parts = [(self.moved, self._next_state), (self.usable, self._reward_and_end)]
-        for pool, outcomes_at in parts:
+        trace = self.trace
+        for pool, outcomes_at in (
+            (trace.moved, trace.next_state),
+            (trace.usable, trace.reward_and_end),
+        ):
             rows = spread_sample(pool, max(most, self.fewest))
+            if pool is trace.usable and len(rare := trace.unusual_rewards) <= len(pool) * _RARE:
+                rows = np.union1d(rows, spread_sample(rare, int(most * _RARE)))
             if len(rows) and (outcomes := outcomes_at(rows)):
                 announce(f"regression on {len(rows):,} rows")
-                inputs = np.hstack([self._state(rows), self._action(rows)])
+                inputs = np.hstack([trace.state(rows), trace.action(rows)])
                 yield rows, self._baseline(rows, inputs, outcomes)
 
     def _baseline(self, rows: Array, inputs: Array, outcomes: list[Response]) -> Baseline:
         scaled = numeric.as_inputs(inputs)
-        scaled = numeric.with_ranks(scaled) if scaled.size else np.zeros((len(rows), 1))
-        return Baseline(scaled, outcomes, self._stretches(rows), self.settings.seed % 2**32)
-
-    def _stretches(self, rows: Array) -> Array:
-        """Consecutive parts of about equal size, cut between episodes wherever that is near."""
-        length = len(rows) / _STRETCHES
-        cuts = np.arange(1, _STRETCHES) * length
-        borders = np.flatnonzero(np.diff(rows - self.age[rows])) + 1
-        if len(borders):
-            nearest = np.array([borders[np.abs(borders - cut).argmin()] for cut in cuts])
-            cuts = np.where(np.abs(nearest - cuts) < length / 2, nearest, cuts)
-        places = np.searchsorted(cuts, np.arange(len(rows)), "right")
-        return np.unique(places, return_inverse=True)[1]
-
-    @cached_property
-    def _newest(self) -> dict[str, Feature]:
-        """The features, less those that only repeat another a step later."""
-        return {label: one for label, one in self.features.items() if one.follows is None}
-
-    def _state(self, rows: Array) -> Array:
-        """An earlier value counts by its distance from the next, since that is where a speed is."""
-        parts = [np.empty((len(rows), 0))]
-        for feature in self.features.values():
-            own, later = feature.numbers_at(rows), self.features.get(feature.follows or "")
-            if later and not is_words(feature.values):
-                own = later.numbers_at(rows) - own
-            parts.append(own)
-        # Many features are hidden on the same rows.
-        hidden = {one.hidden.tobytes(): one.hidden for one in self.features.values() if one.hides}
-        return np.hstack([*parts, *(mask[rows, None] for mask in hidden.values())])
-
-    def _action(self, rows: Array) -> Array:
-        return np.hstack([numeric.numbers_at(column, rows) for column in self.actions.values()])
-
-    def _next_state(self, rows: Array) -> list[Response]:
-        found = []
-        for label, feature in self._newest.items():
-            now, then = feature.numbers_at(rows), feature.numbers_at(rows + 1)
-            if feature.hides:
-                now, then = (np.nan_to_num(part) for part in (now, then))
-                found += _outcomes(f"the next {label}", feature.hidden[rows + 1, None] * 1.0)
-            # A slow feature's next value is nearly its last, so its change is what to explain.
-            size = np.maximum(np.abs(then).max(axis=0), 1e-300)
-            slow = ((then - now) / size).std(axis=0) < (then / size).std(axis=0)
-            change = np.where(slow, then - now, then)
-            # A constant change varies by rounding alone.
-            varies = np.ptp(change, axis=0) > 4 * feature.resolution * size
-            found += _outcomes(f"the next {label}", change[:, varies])
-        return found
-
-    def _reward_and_end(self, rows: Array) -> list[Response]:
-        reward, ended = (numeric.numbers_at(one, rows) for one in (self.log.reward, self.log.ended))
-        return _outcomes("the reward", reward) + _outcomes("the end", ended)
-
-    def _acted(self, rows: Array, lag: int) -> Array:
-        """The action and the reward `lag` steps ago, and whether there was such a step."""
-        then, reaches = np.maximum(rows - lag, 0), self.age[rows, None] >= lag
-        acted = np.hstack([self._action(then), self.log.reward[then, None]])
-        return np.hstack([np.where(reaches, acted, np.nan), reaches])
-
-    def _history(self, rows: Array, depth: int) -> Array:
-        """How each feature changed in each of the last steps, and what was done and earned.
-
-        The newest changes come by their size too, since a spread often follows that.
-        """
-        parts = []
-        for lag in range(1, depth + 1):
-            then, reaches = np.maximum(rows - lag, 0), self.age[rows, None] >= lag
-            changes = [np.empty((len(rows), 0))]
-            for feature in self._oldest:
-                before = feature.numbers_at(then)
-                after = feature.numbers_at(np.minimum(then + 1, rows))
-                changes.append(before if is_words(feature.values) else after - before)
-            changed = numeric.as_inputs(np.where(reaches, np.hstack(changes), np.nan))
-            if lag == 1:
-                parts.append(numeric.as_inputs(np.abs(changed)))
-            elif changed.shape[1] > (room := _OLDER_INPUTS // (depth - 1)):
-                changed = numeric.as_inputs(PCA(room, random_state=0).fit_transform(changed))
-            parts += [changed, numeric.as_inputs(self._acted(rows, lag))]
-        return np.hstack(parts)
-
-    @cached_property
-    def _oldest(self) -> list[Feature]:
-        """The features whose past is news: each oldest frame, and what has no frames."""
-        followed = {feature.follows for feature in self.features.values()}
-        return [feature for label, feature in self.features.items() if label not in followed]
-
-    def _time(self, rows: Array) -> Array:
-        return numeric.as_inputs(np.column_stack([self.age[rows], rows]).astype(float))
-
-
-def _outcomes(name: str, columns: Array) -> list[Response]:
-    return [Response(name, one) for column in columns.T for one in numeric.as_targets(column)]
-
-
-def _strength(share: Share, alpha: float, floor: float) -> tuple[float, float]:
-    low = share.interval(alpha)[0]
-    return (low, 0.0) if low >= floor else (0.0, share.estimate)
+        scaled = scaled if scaled.size else np.zeros((len(rows), 1))
+        return Baseline(scaled, outcomes, self.trace.stretches(rows), self.settings.seed % 2**32)
 
 
 def _bounded(share: Share) -> float:

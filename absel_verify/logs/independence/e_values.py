@@ -10,15 +10,18 @@ from statistics import NormalDist
 
 import numpy as np
 
-from absel_verify.core.defaults import FEWEST_VISITS, MAX_DEPTH
+from absel_verify.core.defaults import FEWEST_VISITS
 from absel_verify.logs.data.columns import MISSING, Array, Codes, combined, spread_sample
 from absel_verify.logs.independence import betting_kernels as kernels
 from absel_verify.logs.independence.findings import Effect
+
+LONGEST_LAG = 2000
 
 # A long log is screened: every question on a sample, and the most promising on all of it.
 _SCREENING_BETS = 20_000_000
 _SMALLEST_SAMPLE = 50_000
 _SAMPLED_A_CELL = 2000
+_FEWEST_A_CELL = 32
 _FINALISTS = 3
 _REMEMBERED_CODES = 60_000_000
 
@@ -56,6 +59,7 @@ class Target:
     classes: int
     seen: Array | None = None
     pooled: bool = False
+    is_reward: bool = False
 
 
 Hypothesis = tuple[Predictor, Target]
@@ -73,12 +77,12 @@ class Strata:
     _latest: tuple[Predictor | None, Array | None] = (None, None)
 
     @classmethod
-    def by(cls, keys: Array, size: int, age: Array) -> Strata:
-        return cls(*kernels.grouped(keys, size, FEWEST_VISITS), age)
+    def by(cls, keys: Array, size: int, age: Array, fewest: int = FEWEST_VISITS) -> Strata:
+        return cls(*kernels.grouped(keys, size, fewest), age)
 
     @cached_property
     def _ages(self) -> Array:
-        return np.minimum(self.age, MAX_DEPTH).astype(np.int8)[self.rows]
+        return np.minimum(self.age, LONGEST_LAG).astype(np.int16)[self.rows]
 
     @cached_property
     def _in_time(self) -> tuple[Array, Array]:
@@ -106,6 +110,25 @@ class Strata:
         order = np.argsort(rng.exponential(size=len(sizes)) / sizes)
         enough = np.searchsorted(np.cumsum(np.minimum(sizes[order], most)), wanted) + 1
         return self.only(np.sort(order[:enough]), most)
+
+    def varies(self, target: Target) -> Array:
+        """For each cell, whether the target has more than one outcome in it."""
+        return np.maximum.reduceat(self.outcomes(target), self.bounds[:-1]) > 0
+
+    def thinned(self, chosen: Array, wanted: int) -> Strata:
+        """The `chosen` cells in about `wanted` rows. The large ones give way, so none is lost."""
+        sizes = np.diff(self.bounds) * chosen
+        ordered = np.sort(sizes)
+        totals = np.cumsum(ordered) + ordered * np.arange(len(sizes) - 1, -1, -1)
+        whole = int(np.searchsorted(totals, wanted))
+        most = (wanted - int(ordered[:whole].sum())) // max(len(sizes) - whole, 1)
+        if whole < len(sizes):
+            sizes = np.minimum(sizes, max(most, _FEWEST_A_CELL))
+        sizes, cells = sizes[chosen], np.flatnonzero(chosen)
+        bounds = np.append(0, np.cumsum(sizes))
+        share = (np.arange(bounds[-1]) - np.repeat(bounds[:-1], sizes)) / np.repeat(sizes, sizes)
+        places = np.round(share * np.repeat(np.diff(self.bounds)[cells], sizes)).astype(np.int64)
+        return Strata(self.rows[np.repeat(self.bounds[cells], sizes) + places], bounds, self.age)
 
     def _read(self, part: LaggedColumn) -> Array:
         """A reading on these rows; MISSING where the history does not reach back to it."""

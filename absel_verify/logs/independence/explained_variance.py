@@ -8,7 +8,7 @@ the log. Only what the extra inputs explain of the difference between the two co
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.special import stdtr, stdtrit
 from sklearn.neighbors import NearestNeighbors
 
 from absel_verify.logs.data.columns import Array
+from absel_verify.logs.features import numeric
 from absel_verify.logs.independence.kernel_ridge import AdaptiveKernelRidge
 
 _FOLDS = 3
@@ -30,6 +31,8 @@ _PLAIN_WEIGHT = 0.3
 _TIE_BREAK = 1e-4
 _WIDEST_FOR_TREES = 6
 _DECISIVE = 1e-6
+_MOST_FINALISTS = 4
+_NEARLY_ITS_RANKS = 0.995
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,7 @@ class Response:
 
     name: str
     values: Array
+    is_reward: bool = False
 
     @cached_property
     def has_spread(self) -> bool:
@@ -45,9 +49,13 @@ class Response:
         return bool(((self.values > self.values.min()) & (self.values < self.values.max())).any())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Share:
-    """The estimated share of `target`'s variance, picked as the best of `tried`."""
+    """The estimated share of `target`'s variance, picked as the best of `tried`.
+
+    `gains` are the rows' parts in it. Of all targets, `apparent` is the largest share before any
+    placebo, and `possible` the largest that the placebos leave open.
+    """
 
     target: str
     estimate: float
@@ -55,8 +63,11 @@ class Share:
     degrees_of_freedom: int
     tried: int
     index: int
-    # How far the placebos are, against the distance between unrelated rows.
-    placebo_distance: float | None = None
+    gains: Array
+    placebos: Array | None = None
+    is_reward: bool = False
+    apparent: float = 0.0
+    possible: float = 0.0
 
     def p_value(self, floor: float) -> float:
         """Of the hypothesis that no share exceeds `floor`, by Student's t and Bonferroni."""
@@ -80,7 +91,6 @@ class _Finalist:
     residuals: Array
     near: Array
     far: Array
-    distance: float
 
 
 @dataclass(eq=False)
@@ -98,6 +108,7 @@ class Baseline:
     _finalists: dict[int, _Finalist] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._plain, self.inputs = self.inputs, numeric.with_ranks(self.inputs)
         means = np.column_stack([outcome.values for outcome in self.outcomes])
         left = means - self._cross_fitted(self.inputs, means, _LANDMARKS)[0]
         spread = [k for k, outcome in enumerate(self.outcomes) if outcome.has_spread]
@@ -105,26 +116,64 @@ class Baseline:
         fitted = self._cross_fitted(self.inputs, sizes, _SPREAD_LANDMARKS)[0] if spread else sizes
         self._targets = np.hstack([means, sizes])
         self.residuals = np.hstack([left, sizes - fitted])
+        self.predictions = self._targets - self.residuals
         self._outcome_of = [*self.outcomes, *(self.outcomes[k] for k in spread)]
 
-    def explained_by(self, extra: Array, floor: float) -> Share:
+    @property
+    def unexplained_reward(self) -> float:
+        paid = [k for k, outcome in enumerate(self.outcomes) if outcome.is_reward]
+        return float(self.residuals[:, paid].var(axis=0).max(initial=0))
+
+    def explained_by(self, extra: Array, floor: float, size: float = 1.0) -> Share:
         """The largest share that `extra` explains.
 
         All targets are screened together. Only those above `floor` are worth a closer look, which
-        is against the placebos and almost always lowers the share.
+        is against the placebos and almost always lowers the share. The two likeliest get it, and a
+        few more if they seem to be above `size`.
         """
         both = np.hstack([self.inputs, extra])
         predicted = self._cross_fitted(both, self.residuals, _EXTRA_LANDMARKS)[0]
         gains = predicted * (2 * self.residuals - predicted)
         screened = [self._share(k, column) for k, column in enumerate(gains.T)]
-        largest = max(screened, key=lambda share: share.estimate)
-        if largest.estimate <= floor:
-            return largest
-        clearest = min(screened, key=lambda share: (share.p_value(floor), -share.estimate))
-        found = [self.share_of(largest.index, extra)]
-        if clearest is not largest and found[0].p_value(floor) > _DECISIVE:
-            found.append(self.share_of(clearest.index, extra))
-        return max(found, key=lambda share: (share.estimate - 3 * share.error, share.estimate))
+        screened.sort(key=lambda share: -share.estimate)
+        largest = screened[0]
+        clearest = min(screened, key=lambda share: share.p_value(floor))
+        likely = [largest, clearest, *(share for share in screened if share.estimate > size)]
+        found: dict[int, Share] = {}
+        finalists = list(dict.fromkeys(likely))[:_MOST_FINALISTS]
+        for share in finalists if largest.estimate > floor else ():
+            found[share.index] = self.share_of(share.index, extra)
+            if found[share.index].p_value(floor) <= _DECISIVE:
+                break
+        best = max(
+            found.values(),
+            key=lambda share: (share.estimate - 3 * share.error, share.estimate),
+            default=largest,
+        )
+        possible = max(found.get(share.index, share).gains.mean() for share in screened)
+        return replace(best, apparent=largest.estimate, possible=float(possible))
+
+    def smallest_found(
+        self, extra: Array, sizes: Sequence[float], floor: float, level: float
+    ) -> float | None:
+        """Plant a cue among the `extra` inputs that explains each size of the noisiest target."""
+        cue = np.random.default_rng(self.seed).normal(size=(len(extra), 1))
+        noise = self.residuals[:, self.residuals.var(axis=0).argmax(), None]
+        planted = noise * np.sqrt(1 - np.array(sizes)) + cue * np.sqrt(sizes)
+        inputs = np.hstack([self.inputs, extra, cue])
+        predicted = self._cross_fitted(inputs, planted, _SPREAD_LANDMARKS)[0]
+        for size, gains in zip(sizes, (predicted * (2 * planted - predicted)).T, strict=True):
+            # Against a placebo each row counts twice towards the error.
+            share = self._share(0, gains, np.arange(len(gains)), np.ones(len(gains)))
+            if share.p_value(floor) <= level:
+                return size
+        return None
+
+    def among(self, share: Share, rows: Array) -> Share:
+        """What `share` would be if the marked `rows` were typical of the log."""
+        return self._share(
+            share.index, share.gains * rows / rows.mean(), share.placebos, rows * 1.0
+        )
 
     def share_of(self, index: int, extra: Array) -> Share:
         """The share of one target that `extra` explains and the placebos do not."""
@@ -139,50 +188,60 @@ class Baseline:
         near = gains(finalist.near)
         # A gain that shrinks as the placebo comes closer would shrink on with a closer one still.
         shrinking = max(0.0, float(gains(finalist.far).mean() - near.mean()))
-        return self._share(index, near, finalist, less=shrinking)
+        share = self._share(index, near, finalist.near)
+        return replace(share, estimate=share.estimate - shrinking)
 
     def _share(
-        self, index: int, gains: Array, finalist: _Finalist | None = None, less: float = 0.0
+        self, index: int, gains: Array, placebos: Array | None = None, weights: Array | None = None
     ) -> Share:
-        """The mean gain. Its error treats whole stretches as the independent draws."""
+        """The mean gain. Its error treats whole stretches as the independent draws.
+
+        A row is expected to gain by its weight, which is by default the square of its outcome.
+        """
         outcome, count = self._outcome_of[index], int(self.stretches.max()) + 1
-        mean, squares = float(gains.mean()), outcome.values**2
-        if finalist:
-            squares = (squares + squares[finalist.near]) / 2
-        deviations = gains - mean * squares / max(squares.mean(), 1e-12)
+        if weights is None:
+            squares = outcome.values**2
+            weights = squares if placebos is None else (squares + squares[placebos]) / 2
+        mean = float(gains.mean())
+        deviations = gains - mean * weights / max(weights.mean(), 1e-12)
         totals = np.bincount(self.stretches, deviations, count)
-        if finalist:
-            totals += np.bincount(self.stretches[finalist.near], deviations, count)
+        if placebos is not None:
+            totals += np.bincount(self.stretches[placebos], deviations, count)
         return Share(
             target=outcome.name if index < len(self.outcomes) else f"the spread of {outcome.name}",
-            estimate=mean - less,
+            estimate=mean,
             error=float(np.sqrt(totals @ totals * count / (count - 1))) / len(gains),
             degrees_of_freedom=count - 1,
             tried=len(self._outcome_of),
             index=index,
-            placebo_distance=finalist.distance if finalist else None,
+            gains=gains,
+            placebos=placebos,
+            is_reward=outcome.is_reward and index < len(self.outcomes),
         )
+
+    @cached_property
+    def _ranked(self) -> Array:
+        """The inputs for a closer look. Ranks undo any distortion that keeps a feature's order."""
+        return numeric.with_ranks(self._plain, _NEARLY_ITS_RANKS)
 
     def _finalist(self, index: int) -> _Finalist:
         if index not in self._finalists:
             target, shared = self._targets[:, index], self.residuals[:, index]
             fitted, metric = self._cross_fitted(
-                self.inputs, target[:, None], _SINGLE_TARGET_LANDMARKS
+                self._ranked, target[:, None], _SINGLE_TARGET_LANDMARKS
             )
             # The best blend of this regression and the one for all targets.
             step = target - fitted[:, 0] - shared
             residuals = shared + step * np.clip(-(step @ shared) / (step @ step + 1e-12), 0, 1)
             places = self._places(metric, target - residuals)
             near, far = (self._placebos(places, every) for every in (1, _THINNING))
-            distances = ((places - places[near]) ** 2).sum(axis=1)
-            distance = np.sqrt(np.median(distances) / (2 * places.var(axis=0).sum()))
-            self._finalists[index] = _Finalist(residuals, near, far, float(distance))
+            self._finalists[index] = _Finalist(residuals, near, far)
         return self._finalists[index]
 
     def _places(self, metric: Array, predictions: Array) -> Array:
-        width = self.inputs.shape[1]
+        width = self._ranked.shape[1]
         blended = metric @ metric.T + np.eye(width) * _PLAIN_WEIGHT**2 / width
-        places = np.column_stack([self.inputs @ np.linalg.cholesky(blended), predictions])
+        places = np.column_stack([self._ranked @ np.linalg.cholesky(blended), predictions])
         return places + np.random.default_rng(self.seed).normal(0, _TIE_BREAK, places.shape)
 
     def _placebos(self, places: Array, every: int) -> Array:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from absel_verify.logs.audit_result import Cell, Fact, ObservedFrequency, ViolationExample
 from absel_verify.logs.data.columns import Array, Codes
 from absel_verify.logs.independence.betting_kernels import CONTEXTS, MOST_CLASSES
 from absel_verify.logs.independence.e_values import EValue, Predictor, Target
-from absel_verify.logs.independence.findings import Fact, ObservedFrequency, ViolationExample
 from absel_verify.logs.independence.lagged_features import AbstractLog
 
 _MOST_SHOWN = 3
@@ -57,8 +55,8 @@ def telling_contexts(trace: AbstractLog, found: EValue) -> tuple[ViolationExampl
             event=events_shown,
             outcomes=events_in_all,
             history=_facts(trace, predictor, row),
-            after_history=ObservedFrequency(int(inside[k]), float(after[k])),
-            otherwise=ObservedFrequency(int(outside[k]), float(otherwise[k])),
+            after_history=ObservedFrequency(rows=int(inside[k]), frequency=float(after[k])),
+            otherwise=ObservedFrequency(rows=int(outside[k]), frequency=float(otherwise[k])),
         )
 
     return tuple(map(example, shown))
@@ -70,13 +68,17 @@ def _counts(keys: Array) -> Array:
     return np.bincount(codes)[codes]
 
 
-def _label(column: Codes, row: int) -> Any:
+def _label(column: Codes, row: int) -> Cell:
     return column.labels[column.codes[row]]
 
 
 def _facts(trace: AbstractLog, predictor: Predictor, row: int) -> tuple[Fact, ...]:
     return tuple(
-        Fact(name, part.lag, _label(column, row - part.lag) if trace.age[row] >= part.lag else None)
+        Fact(
+            name=name,
+            steps_ago=part.lag,
+            value=_label(column, row - part.lag) if trace.age[row] >= part.lag else None,
+        )
         for part in predictor.readings
         for name, column in part.shown.items()
         if column.size > 1 or len(part.shown) == 1
@@ -85,7 +87,7 @@ def _facts(trace: AbstractLog, predictor: Predictor, row: int) -> tuple[Fact, ..
 
 def _event(
     trace: AbstractLog, target: Target, rows: Array
-) -> tuple[tuple[dict[str, Any], ...], int]:
+) -> tuple[tuple[dict[str, Cell], ...], int]:
     columns = {
         f"next {name}" if part.lag else name: (column, rows - part.lag)
         for part in target.readings

@@ -4,23 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
-from typing import Any, Protocol
+from typing import Protocol
 
+from absel_verify.core.defaults import DEFAULT_ALPHA, DEFAULT_DEPTH, DEFAULT_FLOOR
+from absel_verify.logs.audit_result import Doubt, OmittedFeature, TestKind, ViolationExample
 
-class TestKind(StrEnum):
-    __test__ = False  # for pytest
-
-    STRATA = "strata"
-    REGRESSION = "regression"
+# Without a tolerance, a pass has to rule out effects of this size.
+LARGEST_MISSED = 0.1
 
 
 @dataclass(frozen=True)
 class AuditSettings:
-    alpha: float
-    depth: int
-    floor: float
-    seed: int
+    """`abstractions` share `alpha`. A log is `explored` if noise was added to its actions."""
+
+    alpha: float = DEFAULT_ALPHA
+    depth: int = DEFAULT_DEPTH
+    floor: float = DEFAULT_FLOOR
+    seed: int = 0
+    tolerance: float | None = None
+    abstractions: int = 1
+    explored: bool = False
+
+    @property
+    def level(self) -> float:
+        """The p-value that rejects, whatever the other abstractions show."""
+        return self.alpha / self.abstractions
+
+    def size_to_rule_out(self, test: TestKind) -> float:
+        if self.tolerance is not None:
+            return self.tolerance
+        return LARGEST_MISSED + (test is TestKind.REGRESSION) * max(0, self.floor - DEFAULT_FLOOR)
 
 
 @dataclass(frozen=True)
@@ -33,50 +46,12 @@ class Effect:
 
 
 @dataclass(frozen=True)
-class Fact:
-    """`value` is None where the history does not reach that far back."""
+class Power:
+    """The smallest planted effect that was found, and the rows that the wanted one would take."""
 
-    name: str
-    steps_ago: int
-    value: Any
-
-
-@dataclass(frozen=True)
-class ObservedFrequency:
-    """How often the event followed, in `rows` rows."""
-
-    rows: int
-    frequency: float
-
-
-@dataclass(frozen=True)
-class ViolationExample:
-    """In `state` under `action`, `event` followed `history` more or less often than otherwise.
-
-    The event is any of `outcomes` combinations of values, of which the commonest are listed.
-    """
-
-    state: dict[str, Any]
-    action: Any
-    event: tuple[dict[str, Any], ...]
-    outcomes: int
-    history: tuple[Fact, ...]
-    after_history: ObservedFrequency
-    otherwise: ObservedFrequency
-
-    @property
-    def gap(self) -> float:
-        return abs(self.after_history.frequency - self.otherwise.frequency)
-
-
-@dataclass(frozen=True)
-class OmittedFeature:
-    """A dropped feature that predicts `target`. That alone is no violation."""
-
-    feature: str
-    target: str
-    effect: float
-    p_value: float
+    ruled_out: float | None = None
+    rows_needed: float | None = None
+    doubt: Doubt | None = None
 
 
 @dataclass(frozen=True)
@@ -89,7 +64,7 @@ class LogEvidence:
     target: str | None = None
     rows_tested: int = 0
     contexts: tuple[ViolationExample, ...] = ()
-    placebo_distance: float | None = None
+    steps_back: int = 0
 
 
 class MarkovTest(Protocol):
@@ -101,10 +76,16 @@ class MarkovTest(Protocol):
     def testable_rows(self) -> int: ...
 
     @property
-    def binned(self) -> tuple[str, ...]:
-        """What was cut into ranges."""
+    def longest_history(self) -> int:
+        """The most steps that come before any row, without a break."""
 
     def evidence(self) -> LogEvidence: ...
+
+    def power(self, dropped: Sequence[str]) -> Power:
+        """What `evidence` would have found, had it been there."""
+
+    def needs_exploration(self, dropped: Sequence[str]) -> bool:
+        """Whether the actions are so predictable that they may give away what is dropped."""
 
     def worth_adding(self, dropped: Sequence[str]) -> tuple[OmittedFeature, ...]:
         """The dropped features that predict the next state, reward or end, strongest first."""

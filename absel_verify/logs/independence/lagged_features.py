@@ -46,7 +46,14 @@ class AbstractLog:
         self.age = run_lengths(self.has_next)
         keys, size = combined([(self.state, self.states), (action.codes, action.size)], coding.rows)
         keys[~self.usable] = MISSING
+        self.keys = keys, size
         self.cells = Strata.by(keys, size, self.age)
+
+    @cached_property
+    def parts(self) -> dict[str, Codes]:
+        """The entries that vary, if there are several and few enough to try one by one."""
+        moving = {label: entry for label, entry in self.entries.items() if entry.size > 1}
+        return moving if 1 < len(moving) <= _MOST_CROSSED else {}
 
     def state_at(self, lag: int) -> LaggedColumn:
         return LaggedColumn(self.state, self.states, lag, self.entries)
@@ -72,7 +79,7 @@ class AbstractLog:
         The reward and the end are known on rows whose next state is not, such as truncated ones,
         so they are targets of their own. Tested only together, a time limit would look like a leak.
         """
-        coding, seen = self.coding, self.has_next
+        coding, seen, known = self.coding, self.has_next, self.coding.log.end_known
         level, ended = (
             LaggedColumn.of("reward", self._reward_level),
             LaggedColumn.of("ended", coding.ended),
@@ -91,27 +98,41 @@ class AbstractLog:
                 f"the next {label}", LaggedColumn.of(label, entry, -1), seen
             )
         if varies and ends:
-            found.append(Target("the reward and the end", (ended, level), most))
+            found.append(Target("the reward and the end", (ended, level), most, known))
         if varies:
-            found += _by_value_and_half("the reward", self._reward_halves.readings[0], None)
+            rewards = _by_value_and_half("the reward", self._reward_halves.readings[0], None)
+            found += [replace(target, is_reward=True) for target in rewards]
         if ends or not found:
-            found += _by_value_and_half("the end", ended, None)
+            found += _by_value_and_half("the end", ended, known)
         return found
+
+    @cached_property
+    def single_targets(self) -> list[Target]:
+        """One each for the next state, its parts, the reward and the end."""
+        found, is_wide = {}, sum(one.size > 1 for one in self.entries.values()) > _MOST_CROSSED
+        for target in self.targets:
+            part = target.readings[0]
+            is_one_of_many = part.lag and part.codes is not self.state and is_wide
+            is_coarse = target.classes == 2 and not (target.is_reward and self.coding.reward.binned)
+            if len(target.readings) == 1 and not (target.pooled or is_one_of_many or is_coarse):
+                found[target.name] = target
+        return list(found.values())
+
+    @cached_property
+    def step_number(self) -> Predictor:
+        return Predictor("the step number", (LaggedColumn.of("step", counted(self.age)),))
 
     def questions(self, depth: int) -> list[Hypothesis]:
         """Each predictor from the last `depth` steps with each target; the broadest pair first."""
         lags = range(1, min(depth, max(1, int(self.age.max()))) + 1)
         predictors = [predictor for lag in lags for predictor in self._predictors(lag)]
-        predictors.append(
-            Predictor("the step number", (LaggedColumn.of("step", _counted(self.age)),))
-        )
-        found = list(itertools.product(predictors, self.targets))
+        found = list(itertools.product([*predictors, self.step_number], self.targets))
         for label, entry in self.entries.items() if len(self.entries) > 1 else ():
             own = [
                 target
                 for target in self.targets
                 if len(self.entries) <= _MOST_CROSSED
-                or target.seen is None
+                or not target.readings[-1].lag
                 or target.readings[0].codes is entry.codes
             ]
             if entry.size > 1:
@@ -130,11 +151,11 @@ class AbstractLog:
     def _entry_predictors(self, label: str, lags: range) -> list[Predictor]:
         entry, action = self.entries[label], LaggedColumn.of("action", self.coding.action, 1)
         found = [
-            Predictor(f"{label} {_ago(lag)}", (LaggedColumn.of(label, entry, lag),)) for lag in lags
+            Predictor(f"{label} {ago(lag)}", (LaggedColumn.of(label, entry, lag),)) for lag in lags
         ]
         if action.size > 1:
             both = (*found[0].readings, action)
-            found.append(Predictor(f"{label} and the action {_ago(1)}", both))
+            found.append(Predictor(f"{label} and the action {ago(1)}", both))
         return found
 
     def step_at(self, lag: int) -> tuple[LaggedColumn, ...]:
@@ -147,13 +168,13 @@ class AbstractLog:
         if self.coding.reward.binned:
             parts.append(("the reward", LaggedColumn.of("reward", self.coding.reward, lag)))
         varying = [(name, part) for name, part in parts if part.size > 1]
-        found = [Predictor("the previous step" if lag == 1 else f"the step {_ago(lag)}", step)]
+        found = [Predictor("the previous step" if lag == 1 else f"the step {ago(lag)}", step)]
         if len(varying) > 1:
-            found += [Predictor(f"{name} {_ago(lag)}", (part,)) for name, part in varying]
+            found += [Predictor(f"{name} {ago(lag)}", (part,)) for name, part in varying]
         if lag == 1 and len(varying) > 2:
             for (first, one), (second, other) in itertools.combinations(varying, 2):
                 if first != second:
-                    found.append(Predictor(f"{first} and {second} {_ago(1)}", (one, other)))
+                    found.append(Predictor(f"{first} and {second} {ago(1)}", (one, other)))
         if lag > 1:
             window = [self.step_at(back) for back in range(1, lag + 1)]
             found.append(Predictor(f"the last {lag} steps", sum(window, ())))
@@ -165,7 +186,7 @@ class AbstractLog:
         return found
 
 
-def _ago(lag: int) -> str:
+def ago(lag: int) -> str:
     return "1 step ago" if lag == 1 else f"{lag} steps ago"
 
 
@@ -176,8 +197,8 @@ def _by_value_and_half(name: str, reading: LaggedColumn, seen: Array | None) -> 
     return [*apart, Target(name, (reading,), 2, seen, pooled=True)]
 
 
-def _counted(age: Array) -> Codes:
-    """Step numbers: the first ones singly, then in ranges that grow by a quarter."""
+def counted(age: Array) -> Codes:
+    """Counts of steps: the first ones singly, then in ranges that grow by a quarter."""
     oldest, edges = int(age.max()), list(range(_COUNTED_STEPS + 1))
     while edges[-1] <= oldest:
         edges.append(edges[-1] * 5 // 4)

@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
+from absel_verify.logs.audit_result import OmittedFeature
 from absel_verify.logs.data.columns import MISSING, Array, combined
 from absel_verify.logs.independence import betting_kernels as kernels
 from absel_verify.logs.independence.e_values import (
@@ -19,8 +21,8 @@ from absel_verify.logs.independence.e_values import (
     effect_of,
     p_value,
 )
-from absel_verify.logs.independence.findings import OmittedFeature
 from absel_verify.logs.independence.lagged_features import AbstractLog
+from absel_verify.logs.independence.whole_history import scan
 
 _POLICY_ROWS = 300_000
 _POLICY_STRETCHES = 10
@@ -28,6 +30,12 @@ _POLICY_STRETCHES = 10
 _SMALLEST_POLICY_EFFECT = 0.01
 _MORE_THAN_DRIFT = 0.25
 _REMEMBERED_STEPS = 3
+# An action gives something away in a state if knowing that thing takes away nearly all of many
+# surprises, and leaves too few to compare.
+_FEWEST_SURPRISES = 15
+_SURPRISES_LEFT = 0.025
+_ENOUGH_SURPRISES = 300
+_SCANNED_ROWS = 10_000
 
 
 def _predictors(trace: AbstractLog, features: Sequence[str]) -> list[Predictor]:
@@ -52,7 +60,16 @@ def worth_adding(
                 (effect_of(cells, one.question, alpha).estimate, one.question[1].name)
                 for one in best
             )
-            hints.append(OmittedFeature(predictor.name, target, effect, chance))
+            paying = [one for one in found if one.question[1].is_reward]
+            hints.append(
+                OmittedFeature(
+                    feature=predictor.name,
+                    target=target,
+                    effect=effect,
+                    p_value=chance,
+                    predicts_reward=p_value(paying, len(found)) * len(predictors) <= alpha,
+                )
+            )
     return tuple(sorted(hints, key=lambda hint: -hint.effect))
 
 
@@ -66,10 +83,7 @@ def used_by_policy(trace: AbstractLog, features: Sequence[str], alpha: float) ->
     action, singles = trace.coding.action, _predictors(trace, features)
     if action.size < 2 or not singles:
         return ()
-    together = Predictor("", tuple(predictor.readings[0] for predictor in singles))
-    predictors = [*singles, together] if len(singles) > 1 else singles
-    target = Target("the action", (LaggedColumn.of("action", action),), kernels.MOST_CLASSES)
-    states = np.where(trace.usable & _stretches(len(trace.state)), trace.state, MISSING)
+    predictors, (states, target) = _with_all_together(singles), _choices(trace)
 
     def strata(*held: tuple[Array, int]) -> Strata:
         return Strata.by(*combined([(states, trace.states), *held], len(states)), trace.age)
@@ -102,6 +116,50 @@ def used_by_policy(trace: AbstractLog, features: Sequence[str], alpha: float) ->
     if names and not any(names):
         names = [predictor.name for predictor in singles]
     return tuple(dict.fromkeys(filter(None, names)))
+
+
+def gives_away(trace: AbstractLog, features: Sequence[str]) -> bool:
+    """Whether in some state, or in all, the dropped features or the past all but decide the action.
+
+    Rows with one state and action then share that past too, so no test can compare it with another.
+    An action is a surprise if it differs from the last one that was taken in the same situation.
+    """
+    states, target = _choices(trace)
+    cells = Strata.by(states, trace.states, trace.age)
+    if not len(cells.rows) or not (varies := cells.varies(target)).any():
+        return False
+    cells = cells.thinned(varies, len(states))
+    recent = [trace.step_at(lag) for lag in range(1, _REMEMBERED_STEPS + 1)]
+    predictors = [Predictor("", sum(recent[:k], ())) for k in range(1, len(recent) + 1)]
+    predictors += _with_all_together(_predictors(trace, features))
+    past = scan(trace, [(target, cells.thinned(np.ones(varies.sum(), bool), _SCANNED_ROWS))], 0.25)
+    actions, starts = trace.coding.action.codes[cells.rows].astype(np.int32), cells.bounds[:-1]
+    cell = np.repeat(np.arange(len(starts)), np.diff(cells.bounds))
+    changed = kernels.last_of_kind(cell.astype(np.int32), len(starts), actions) != actions + 1
+    # Among many states, one is more easily free of surprises by chance.
+    fewest = _FEWEST_SURPRISES * (1 + math.log(len(starts)) / 3)
+    for predictor in (*predictors, *(one for one, _ in past.promising)):
+        keys, situations = pd.factorize(cell * kernels.CONTEXTS + cells.contexts(predictor))
+        last = kernels.last_of_kind(keys.astype(np.int32), len(situations), actions)
+        before = np.bincount(cell, changed & (last > 0))
+        after = np.bincount(cell, (last != actions + 1) & (last > 0))
+        before, after = (np.append(one, one.sum()) for one in (before, after))
+        is_decided = after <= np.minimum(_SURPRISES_LEFT * before, _ENOUGH_SURPRISES)
+        if (is_decided & (before >= fewest)).any():
+            return True
+    return False
+
+
+def _with_all_together(singles: list[Predictor]) -> list[Predictor]:
+    together = Predictor("", tuple(predictor.readings[0] for predictor in singles))
+    return [*singles, together] if len(singles) > 1 else singles
+
+
+def _choices(trace: AbstractLog) -> tuple[Array, Target]:
+    """The states on the rows where the policy is examined, and its action as what to predict."""
+    states = np.where(trace.usable & _stretches(len(trace.state)), trace.state, MISSING)
+    action = LaggedColumn.of("action", trace.coding.action)
+    return states, Target("the action", (action,), kernels.MOST_CLASSES)
 
 
 def _memories(trace: AbstractLog) -> Iterator[list[tuple[Array, int]]]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from absel_verify.core.results import Document
+from collections.abc import Sequence
+
+from absel_verify.logs.audit_result import AuditedAbstraction, AuditResult, TestKind
 from absel_verify.report.pictures.canvas import COLOURS, literal, new_figure, to_svg
-from absel_verify.report.wording.audit_text import by_regression
 
 _MOST_SHOWN = 40
 _LONGEST_LABEL = 36
@@ -15,15 +16,13 @@ _STYLES = {
 }
 
 
-def draw_effects(document: Document) -> str:
-    tested = [result for result in document["abstractions"] if result["rows_tested"]]
-    results = sorted(tested, key=lambda result: -result["effect"])[:_MOST_SHOWN]
+def draw_effects(audit: AuditResult) -> str:
+    tested = [result for result in audit.abstractions if result.rows_tested]
+    results = sorted(tested, key=lambda result: -result.effect)[:_MOST_SHOWN]
     figure, axes = new_figure(7, 1.3 + 0.3 * len(results))
     for verdict, style in _STYLES.items():
         rows = [
-            (k, r["effect"], *r["effect_interval"])
-            for k, r in enumerate(results)
-            if r["markov"] == verdict
+            (k, r.effect, *r.effect_interval) for k, r in enumerate(results) if r.markov == verdict
         ]
         if rows:
             below, above = zip(
@@ -31,9 +30,9 @@ def draw_effects(document: Document) -> str:
             )
             places, effects, _, _ = zip(*rows, strict=True)
             axes.errorbar(effects, places, xerr=[below, above], capsize=3, clip_on=False, **style)
-    if document["tolerance"] is not None:
-        axes.axvline(document["tolerance"], color=COLOURS[-1], linestyle="--", label="tolerance")
-    axes.set_yticks(range(len(results)), [_label(result["name"]) for result in results])
+    if audit.tolerance is not None:
+        axes.axvline(audit.tolerance, color=COLOURS[-1], linestyle="--", label="tolerance")
+    axes.set_yticks(range(len(results)), [_label(result.name) for result in results])
     axes.set_ylim(len(results) - 0.5, -0.5)
     axes.set_xlim(left=0)
     axes.set_xlabel(_measure(results))
@@ -41,35 +40,35 @@ def draw_effects(document: Document) -> str:
     return to_svg(figure)
 
 
-def draw_frames(document: Document) -> str:
-    searched = [result for result in document["abstractions"] if len(result["by_frames"]) > 1]
-    results = sorted(searched, key=lambda result: -result["effect"])[: len(_MARKERS)]
+def draw_frames(audit: AuditResult) -> str:
+    searched = [result for result in audit.abstractions if len(result.by_frames) > 1]
+    results = sorted(searched, key=lambda result: -result.effect)[: len(_MARKERS)]
     figure, axes = new_figure(7, 3.2)
     for result, colour, marker in zip(results, COLOURS, _MARKERS, strict=False):
-        tried = result["by_frames"]
-        frames, effects = ([one[key] for one in tried] for key in ("frames", "effect"))
-        lows, highs = zip(*(one["effect_interval"] for one in tried), strict=True)
+        tried = result.by_frames
+        frames, effects = [one.frames for one in tried], [one.effect for one in tried]
+        lows, highs = zip(*(one.effect_interval for one in tried), strict=True)
         axes.plot(
             frames,
             effects,
             color=colour,
             marker=marker,
-            label=_label(result["name"]),
+            label=_label(result.name),
             clip_on=False,
         )
         axes.vlines(frames, lows, highs, color=colour)
-    axes.set_xticks(range(1, max(len(result["by_frames"]) for result in results) + 1))
+    axes.set_xticks(range(1, max(len(result.by_frames) for result in results) + 1))
     axes.set_ylim(bottom=0)
     axes.set(xlabel="Frames", ylabel="Effect of earlier steps")
     figure.legend(loc="outside upper right", ncols=2, frameon=False)
     return to_svg(figure)
 
 
-def _measure(results: list[Document]) -> str:
-    kinds = {by_regression(result) for result in results}
-    if kinds == {True}:
+def _measure(results: Sequence[AuditedAbstraction]) -> str:
+    kinds = {result.test for result in results}
+    if kinds == {TestKind.REGRESSION}:
         return "Share of variance that history explains"
-    if kinds == {False}:
+    if kinds == {TestKind.STRATA}:
         return "How far history moves the predicted probabilities (mean total variation)"
     return "Effect of history: share of variance (regression) or total variation (strata)"
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import msgspec
-
 from absel_verify.core.results import listed
 from absel_verify.logs.data.summary import LogSummary
 from absel_verify.report.page import Block, Paragraph
@@ -11,7 +9,6 @@ from absel_verify.report.wording.phrases import count
 
 
 def log_blocks(log: LogSummary) -> list[Block]:
-    log = msgspec.convert(log, LogSummary)
     text = (
         f"{count(log.rows, 'row')} in {count(log.episodes, 'episode')}. "
         f"Features: {listed(log.features, 12)}."

@@ -6,9 +6,9 @@ import pytest
 
 from absel_verify import audit, build_model, simulate
 from absel_verify.core.errors import Place
+from absel_verify.logs.data.reading import read_log
 from absel_verify.logs.features.expressions import log_scope
 from absel_verify.logs.features.observed import Observer
-from absel_verify.logs.sources import read_log
 from absel_verify.model.spec.candidates import candidates_in
 from support.discrete_sources import COIN, holding
 from support.real_logs import BY_NAME
