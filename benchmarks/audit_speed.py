@@ -51,9 +51,9 @@ def apart(function: Callable[..., None], *arguments: object) -> None:
     worker.join()
 
 
-def audited(log: Path, *options: object) -> Timing:
+def audited(log: Path) -> Timing:
     keeps = [f"--keep={','.join(f'f_{k}' for k in range(count))}" for count in KEPT]
-    timing = time_command("audit", log, *keeps, "--json", *options)
+    timing = time_command("audit", log, *keeps, "--json")
     assert len(json.loads(timing.output)["abstractions"]) == len(KEPT)
     return timing
 
@@ -73,7 +73,7 @@ def main() -> None:
             simulated = time_command("simulate", model, "--steps", rows, "--out", log)
             audits.append(audited(log))
         apart(roughen, log, rough)
-        hard = audited(rough, "--bins", 8)
+        hard = audited(rough)
         real = []
         for rows in REAL_ROWS:
             apart(write_real, rows, log)
@@ -100,7 +100,7 @@ def main() -> None:
         "Each figure is one whole command in a new process, with Numba's cache warm. The model is "
         "a ring of 20 features with 4 actions and episodes of 100 steps; the abstractions keep "
         f"{', '.join(map(str, KEPT))} of them. The rough log has its rows in random order, a "
-        "real-valued reward and four real-valued features, in 8 bins. The 16 real features are one "
+        "real-valued reward and four real-valued features. The 16 real features are one "
         "abstraction under the regression test, which rejects it.",
     )
 
