@@ -1,7 +1,11 @@
-"""Verdicts on large models, with the work that was counted beside the time that it took."""
+"""Verdicts on large models, with the work that was counted beside the time that it took.
+
+With `--small` it leaves out the two slowest.
+"""
 
 from __future__ import annotations
 
+import sys
 import time
 
 from absel_verify import load
@@ -12,12 +16,11 @@ from benchmarks.record import table, write_report
 
 QUESTIONS = (
     ("inventory", {}, "stock"),
-    ("mars-rover", {}, {"drop": "row"}),
     ("ring", {"n": 300}, "sum(up)"),
     ("ring", {"n": 1_000}, "sum(up)"),
     ("ring", {"n": 1_000}, {"drop": "up_3"}),
-    ("ring", {"n": 10_000}, {"drop": "up_3"}),
 )
+SLOW = (("ring", {"n": 10_000}, {"drop": "up_3"}), ("mars-rover", {}, {"drop": "row"}))
 
 
 def row(source: str, constants: dict[str, int], keep: str | dict[str, str]) -> list[object]:
@@ -35,6 +38,7 @@ def row(source: str, constants: dict[str, int], keep: str | dict[str, str]) -> l
 
 
 def main() -> None:
+    questions = QUESTIONS if "--small" in sys.argv else (*QUESTIONS, *SLOW)
     columns = ["Model", "Kept", "Verdict", "CPU seconds", "Work, in millions"]
     write_report(
         "verdicts",
@@ -42,7 +46,7 @@ def main() -> None:
         "Each row is one decision on the default effort, after the model is loaded and its idle "
         "arcs are pruned. A million units of work are meant to take about a second of an idle "
         "core. The work is the same on every machine, and the time is not.",
-        table(columns, [row(*question) for question in QUESTIONS]),
+        table(columns, [row(*question) for question in questions]),
     )
 
 

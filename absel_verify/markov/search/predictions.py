@@ -159,20 +159,20 @@ class PredictionTest:
         exprs = [
             self.partition.step[var].expr for var in self._sources if var in self.partition.step
         ]
-        first, *actions = representatives(exprs, ACTION, available)
-        yield first
-        if len(actions) >= _MAX_ACTIONS >= len(self.partition.hidden):
+        actions = representatives(exprs, ACTION, available)
+        if len(actions) > _MAX_ACTIONS >= len(self.partition.hidden):
+            yield actions[0]  # it mostly does, and what follows is slow
             # Which action matters can depend on what is hidden, as with the code of a lock.
             known = (self.filter.certain(node.state).current for node in nodes)
             hidden = [{var: one[var] for var in map(now, self.partition.hidden)} for one in known]
             together = make(ops.LIST, *exprs)
             exprs = [substitute(together, values) for values in hidden]
-            actions = [one for one in representatives(exprs, ACTION, available) if one != first]
-        if len(actions) >= _MAX_ACTIONS:
+            actions = [a for a in representatives(exprs, ACTION, available) if a != actions[0]]
+        if len(actions) > _MAX_ACTIONS:
             # Beliefs differ where the two last actions acted, so doing one again tends to show it.
             again = [node.action for node in nodes if node.before and node.action in available]
-            others = self._rng.sample(actions, _MAX_ACTIONS - 1)
-            actions = list(dict.fromkeys([*again, *others]))[: _MAX_ACTIONS - 1]
+            others = [actions[0], *self._rng.sample(actions[1:], _MAX_ACTIONS - 1)]
+            actions = list(dict.fromkeys([*again, *others]))[:_MAX_ACTIONS]
         yield from actions
 
     def _looks(self, outputs: Sequence[Var]) -> Iterator[tuple[_Look, tuple[Expr, ...]]]:
