@@ -73,14 +73,15 @@ def section(kind: str, instances: Sequence[int], question: str) -> list[str]:
     return [f"## {kind}s", summary, table(list(rows[0]), [list(row.values()) for row in rows])]
 
 
-def what_loads() -> list[str]:
+def report_what_loads() -> None:
     known = repository_folders()
     folders = {name: known[name] for name in DOMAINS}
     # One of these has a domain file for each instance, and so no name in the repository.
     of_2018 = sorted(known["PushYourLuck_ippc2018"].parent.glob("[A-Z]*"))
     folders |= {f"{folder.name} (2018)": folder for folder in of_2018}
     columns = ["Domain", "Instances that load", "Most components", "The first that does not"]
-    return ["## What loads", table(columns, map(loading, folders, folders.values()))]
+    rows = map(loading, folders, folders.values())
+    write_report("competitions-loading", "Which competition instances load", table(columns, rows))
 
 
 def main() -> None:
@@ -91,8 +92,10 @@ def main() -> None:
         "after the model is loaded. Rechecked counts the certificates that `recheck` then accepts.",
         *section("POMDP", (1, 2, 3), "Is the last observation Markov?"),
         *(() if "--small" in sys.argv else section("MDP", (1, 2), "Each component is left out.")),
-        *(what_loads() if "--loading" in sys.argv else ()),
+        "Another page says [which instances load](competitions-loading.md).",
     )
+    if "--loading" in sys.argv:
+        report_what_loads()
 
 
 if __name__ == "__main__":
