@@ -89,7 +89,7 @@ def test_the_range_holds_a_random_policys_value(criterion):
 
 @pytest.mark.parametrize("criterion", ["discounted", "total", "average"])
 def test_the_check_does_not_trust_the_search_for_a_policy(criterion, monkeypatch):
-    monkeypatch.setattr(Bellman, "improved", lambda self, reward, values, choice, going: choice)
+    monkeypatch.setattr(Bellman, "improved", lambda self, reward, values, choice, *_: choice)
     for seed in SEEDS[:15]:
         Case(seed, criterion).check_optimum()
 
