@@ -14,7 +14,6 @@ from absel_verify.core.results import plain
 from absel_verify.markov.procedure import Decider
 from absel_verify.markov.refinement import by_frames
 from absel_verify.model import memory
-from absel_verify.model.expressions.tree import Const
 from absel_verify.model.spec.candidates import read_candidates
 from absel_verify.strategies import models
 from properties.oracle import Oracle, replay_in
@@ -101,11 +100,11 @@ def test_verdicts_with_memory_agree_with_brute_force():
 
 
 def test_a_memory_that_stays_empty_is_caught(monkeypatch):
-    real = memory.Component
+    real = memory.component
     monkeypatch.setattr(
         memory,
-        "Component",
-        lambda name, values, start, step: real(name, values, start, step.rewritten(Const("#"))),
+        "component",
+        lambda name, values, start, step, place: real(name, values, start, start, place),
     )
     with pytest.raises(AssertionError, match=r"the oracle disagrees|cannot happen"):
         held_against_looking_back(500, phases=["generate"])
@@ -126,9 +125,10 @@ def test_the_frames_that_are_named_are_markov():
             refinement = by_frames(decider, abstraction, Budget())
             found[refinement is not None] += 1
             if refinement:
-                oracle = LookingBack(model, [*keep, *refinement.memory])
+                frames, remembered = refinement
+                oracle = LookingBack(model, [*keep, *remembered])
                 assert oracle.shortest_mismatch(60)[0] is None
-                assert oracle.depth < refinement.frames
+                assert oracle.depth < frames
 
     holds()
     assert found[True] >= 20 and found[False], found
