@@ -1,6 +1,7 @@
 """For tests of importers: a model's exact step, and good files made slightly wrong."""
 
 import re
+from collections import Counter
 
 from hypothesis import strategies as st
 
@@ -41,6 +42,27 @@ def behaviour_of(model):
             seen |= new
             pending += new
     return start, (model.criterion, model.discount, model.horizon), steps
+
+
+def by_features(model, names):
+    """A function from a state to the values of these features."""
+
+    def values(state):
+        named = dict(zip(model.state_vars, state, strict=True))
+        return tuple(model.features[name].value(named) for name in names)
+
+    return values
+
+
+def going_on(model, name=tuple):
+    """`behaviour_of`, with each state under its `name`, and None for any that ends the episode."""
+    start, criterion, steps = behaviour_of(model)
+    rows = {}
+    for (state, action), outcomes in steps.items():
+        row = rows[name(state), action] = Counter()
+        for (entered, reward, ended), chance in outcomes.items():
+            row[None if ended else name(entered), reward] += chance
+    return {name(state): chance for state, chance in start.items()}, criterion, rows
 
 
 @st.composite

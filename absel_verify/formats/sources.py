@@ -51,6 +51,11 @@ FORMATS = {
     "rddl": SourceFormat(
         "RDDL (.rddl)", (".rddl",), f"{_IN}.rddl:read_rddl", f"{_IN}.rddl:load_rddl", "instance"
     ),
+    "prism": SourceFormat(
+        "PRISM and JANI (.prism, .jani)",
+        (".prism", ".nm", ".pm", ".jani", ".sm", ".ma", ".smg"),
+        f"{_IN}.prism:read_prism",
+    ),
     "gym": SourceFormat("Gymnasium (gym:ID)", (), None, f"{_IN}.gymnasium:load_gymnasium", "state"),
 }
 _FORMATS_READ = f"Models are read from {', '.join(known.shown for known in FORMATS.values())}."
@@ -82,10 +87,10 @@ def load(
     """The model that `source` names.
 
     Args:
-        source: A model file, a .npz, .pomdp, .spudd or .rddl file, a bundled model's name,
-            `gym:ID`, `rddl:DOMAIN/INSTANCE` or `module:factory`. With `select:` before it, a name
-            gives its selection task. It may also be what a factory returns: a model, its
-            description or its arrays as a dict, a pgmpy network or a Gymnasium environment.
+        source: A model file, a .npz, .pomdp, .spudd, .rddl, .prism or .jani file, a bundled
+            model's name, `gym:ID`, `rddl:DOMAIN/INSTANCE` or `module:factory`. With `select:`
+            before it, a name gives its selection task. It may also be what a factory returns: a
+            model, its description or its arrays as a dict, a pgmpy network or an environment.
         constants: Values that override a model file's constants, or keyword arguments to an
             environment or a factory. In the other formats they set `discount` and `horizon`.
         instance: The instance file of an RDDL domain.

@@ -42,6 +42,7 @@ def flat_model(
     *,
     actions: Sequence[Value] | None = None,
     features: Mapping[str, Sequence[object] | np.ndarray] | None = None,
+    families: Mapping[str, tuple[str, ...]] | None = None,
     episodic: bool = False,
     place: Place = NOWHERE,
     **settings: object,
@@ -63,6 +64,7 @@ def flat_model(
         terminal=Rule(ends if kernel.terminal.any() else FALSE, place, numeric=True),
         available=Rule(_available(kernel, actions), place, numeric=True),
         episodic=episodic or bool(kernel.terminal.any()),
+        families=families or {},
         features={k: _feature(k, labels, kernel, place) for k, labels in (features or {}).items()},
     )
     return with_settings(model, settings, place)

@@ -94,7 +94,7 @@ class _ModelEnvironment(gymnasium.Env[Observation, np.int64]):
         self.action_space = gymnasium.spaces.Discrete(len(model.actions))
         self.spec = EnvSpec("AbselVerify-v0", recipe)
         self._state: State | None = None
-        self._steps = 0
+        self._steps, self.estimated = 0, model.estimated
 
     def __getstate__(self) -> dict[str, Value]:
         return {name: part for name, part in vars(self).items() if name != "_sampler"}

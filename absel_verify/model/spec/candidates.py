@@ -38,7 +38,7 @@ def read_candidates(
     """Those that were asked for, or else the model's own. `labels` are files of labels."""
     scope, place = scope_of(model), Place(model.name)
     files = [labels] if isinstance(labels, str | os.PathLike) else labels or ()
-    asked = [*_asked(keep, drop, abstractions), *((None, Path(file)) for file in files)]
+    asked = [*asked_for(keep, drop, abstractions), *((None, Path(file)) for file in files)]
     with loading(place):
         found = [_named(abstraction_of(model, spec, name, scope), name) for name, spec in asked]
         found += _each_left_out(scope) if leave_one_out else []
@@ -61,7 +61,7 @@ def candidates_in(
     leave_one_out: bool = False,
 ) -> list[Abstraction]:
     """The same where there is no model, as among the features of a log. It may be none."""
-    asked = _asked(keep, drop, abstractions)
+    asked = asked_for(keep, drop, abstractions)
     found = [_named(abstraction_in(scope, spec, name, place), name) for name, spec in asked]
     return found + (_each_left_out(scope) if leave_one_out else [])
 
@@ -70,7 +70,7 @@ def framed(abstractions: Iterable[Abstraction], frames: int, scope: Scope) -> li
     return [with_frames(one, frames, scope.memories, scope.components) for one in abstractions]
 
 
-def _asked(
+def asked_for(
     keep: AbstractionLike | None, drop: AbstractionLike | None, several: AbstractionsLike | None
 ) -> list[tuple[str | None, AbstractionLike]]:
     """Each abstraction that was asked for, with its name if it has one."""

@@ -1,3 +1,4 @@
+import random
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -9,8 +10,15 @@ from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.spaces import Discrete
 
 from absel_verify import InputError, check, from_gymnasium, load
+from absel_verify.formats.importers.environments import factors_of
+from absel_verify.formats.importers.gymnasium import cross_checks, trial_runs
 from properties.oracle import Oracle, replay_witness
 from support.imported import behaviour_of
+
+
+@pytest.fixture(autouse=True)
+def short_runs(monkeypatch):
+    monkeypatch.setattr(cross_checks, "_STEPS", 300)
 
 
 def test_taxi_needs_all_four_factors(cli):
@@ -134,18 +142,56 @@ def patched():
         (patched, "P rules out"),
     ],
 )
-def test_an_environment_that_leaves_its_table_is_refused(make, cause):
+def test_seeded_runs_refuse_a_table_that_the_environment_leaves(make, cause):
     with pytest.raises(InputError, match=cause):
-        from_gymnasium(make())
+        trial_runs.table_as_it_runs(make(), None, None, has_horizon=False)
 
 
-def test_a_wrapper_that_changes_nothing_is_noted_and_left_as_it_was():
+class Gusty(FrozenLakeEnv):
+    def step(self, action):
+        return super().step(1 if self.np_random.random() < 1e-9 else action)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: wrappers.DelayObservation(lake(), 1),
+        lambda: wrappers.TransformReward(lake(), lambda r: 2 * r),
+        lambda: wrappers.TransformAction(lake(), lambda a: a % 4, Discrete(5)),
+        lambda: wrappers.TimeLimit(Gusty(is_slippery=False), 100),
+        lambda: wrappers.TimeLimit(Elsewhere(is_slippery=False), 100),
+        lambda: wrappers.TimeLimit(patched(), 100),
+    ],
+)
+def test_an_environment_that_leaves_its_table_is_enumerated(make):
+    model = from_gymnasium(make())
+    assert not model.estimated and model.horizon == 100
+    assert behaviour_of(model) != behaviour_of(from_gymnasium(lake()))
+
+
+def test_an_observation_that_is_changed_is_not_named_as_the_tables():
+    model = from_gymnasium(wrappers.TransformObservation(lake(), lambda s: s // 4, None))
+    assert model.abstractions["observed"].keep == ("row",)
+    assert factors_of(wrappers.TransformObservation(lake(), lambda s: 15 - s, None)) is None
+
+
+def test_a_table_that_is_followed_by_the_global_generator_stays_exact():
+    class Global(FrozenLakeEnv):
+        def step(self, action):
+            _, self.s, reward, ended = random.choice(self.P[self.s][action])
+            return self.s, reward, ended, False, {}
+
+    model = from_gymnasium(Global(desc=["SG"]))
+    assert not model.estimated and "P agreed with" in model.notes[0]
+
+
+def test_a_wrapper_that_changes_nothing_gives_the_table_and_is_left_as_it_was():
     env = wrappers.ClipReward(lake(is_slippery=True), -1, 1)
     env.reset(seed=3)
     generator = env.np_random.bit_generator.state
     model = from_gymnasium(env)
     assert behaviour_of(model) == behaviour_of(load("gym:FrozenLake-v1"))
-    assert "steps of ClipReward, which tried 44 state-action pairs" in model.notes[0]
+    assert model.summary.hash == load("gym:FrozenLake-v1").summary.hash
     assert env.np_random.bit_generator.state == generator
 
 

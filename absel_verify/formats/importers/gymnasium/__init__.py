@@ -1,185 +1,245 @@
-"""Reading a Gymnasium environment that lists its transitions in a `P` table."""
+"""Reading a Gymnasium environment: from its `P` table, or by copying it and trying each action."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import gymnasium
+import numpy as np
 
 from absel_verify.core.argument_types import TransitionTable
 from absel_verify.core.errors import InputError, Place
+from absel_verify.core.factories import find_factory
 from absel_verify.formats.importers.environments import (
+    Factors,
+    Key,
     can_step,
+    core_of,
     declared_factors,
     factors_of,
     layers_of,
     make_environment,
     name_of,
+    time_limit_of,
 )
-from absel_verify.formats.importers.gymnasium.factored import FactoredTable
-from absel_verify.formats.importers.gymnasium.flat import flat_model_of
-from absel_verify.formats.importers.gymnasium.table import EnvironmentTable, Key, read_table
-from absel_verify.formats.importers.gymnasium.trial_runs import (
-    START,
-    TrialRuns,
-    allowed_by,
-    spare_copy,
-    untrusted_layers,
+from absel_verify.formats.importers.gymnasium import cross_checks, trial_runs
+from absel_verify.formats.importers.gymnasium.copies import StartAgain, copies_of
+from absel_verify.formats.importers.gymnasium.enumerated import enumerated_model
+from absel_verify.formats.importers.gymnasium.enumeration import Enumeration
+from absel_verify.formats.importers.gymnasium.factored import factored_model
+from absel_verify.formats.importers.gymnasium.simulator import Simulator, StateFunction
+from absel_verify.formats.importers.gymnasium.table import (
+    EnvironmentTable,
+    flat_model_of,
+    read_table,
 )
-from absel_verify.model.factored_mdp import Model
+from absel_verify.model.expressions.numbers import Value
+from absel_verify.model.factored_mdp import OBSERVED, Model, keeping
 from absel_verify.model.flat_model import STATE
-from absel_verify.model.spec.builder import build_model
 from absel_verify.model.spec.located import blaming
 
-__all__ = ["factors_of", "from_gymnasium", "make_environment"]
-
-Masks = Mapping[Key, frozenset[Key]]
-
 _SETTINGS = ("factors", "start", "action_mask", "discount", "horizon")
+_MOST_STATES_TO_CONFIRM = 5_000  # a larger table is only held against seeded runs
 
 
-def running_environment(name: str, constants: Mapping[str, Any]) -> Any:
+def running_environment(name: str, constants: Mapping[str, Value]) -> gymnasium.Env | Model:
     """The environment itself, unless `constants` say how to read it as a model."""
     is_model = constants.keys() & _SETTINGS
     return load_gymnasium(name, constants) if is_model else make_environment(name, constants)
 
 
-def load_gymnasium(name: str, constants: Mapping[str, Any]) -> Model:
+def load_gymnasium(
+    name: str, constants: Mapping[str, Value], state: StateFunction | str | None = None
+) -> Model:
     """The `_SETTINGS` are ours, and the rest go to the environment."""
     ours = {k: v for k, v in constants.items() if k in _SETTINGS}
     env = make_environment(name, {k: v for k, v in constants.items() if k not in ours})
-    return from_gymnasium(env, **ours)
+    return from_gymnasium(env, state=state, **ours)
 
 
 def from_gymnasium(
-    env: gymnasium.Env[Any, Any] | TransitionTable,
+    env: gymnasium.Env | TransitionTable,
     *,
-    factors: Mapping[str, int] | Callable[[Any], Mapping[str, int | str]] | None = None,
-    start: Mapping[Any, float] | Sequence[float] | int | str | None = None,
+    state: StateFunction | str | None = None,
+    factors: Mapping[str, int] | Callable[[Key], Mapping[str, int | str]] | None = None,
+    start: Mapping[Key, float] | Sequence[float] | int | str | None = None,
     action_mask: bool | None = None,
-    **keys: Any,
+    **keys: object,
 ) -> Model:
-    """The model of an environment with a `P` table.
+    """The model of an environment with discrete actions and finitely many states.
 
-    If a wrapper or the environment's own `step` may differ from `P`, seeded steps are held
-    against the table first.
+    It is the environment's `P` table, if the environment follows one. Otherwise each action is
+    tried on a copy of each state. The abstraction `observed` is what the agent sees.
 
     Args:
-        env: The environment, with its wrappers.
-        factors: The parts of a state. Give a map from names to sizes, the slowest first, or a
-            function from a state to a map from names to values.
-        start: The probability of each first state, if there is no `initial_state_distrib`.
+        env: The environment, with its wrappers. It is left as it was.
+        state: A function from the environment to a dict of components, or its `module:function`.
+            By default the state is every attribute that varies.
+        factors: The parts of a state of `P`. Give a map from names to sizes, the slowest first, or
+            a function from a state to a map from names to values.
+        start: The probability of each first state of `P`, in place of the environment's.
         action_mask: Whether only the actions that `info["action_mask"]` allows are available. By
             default that holds wherever there is a mask, except in Taxi.
         **keys: Further keys of the model file, such as `discount` and `abstractions`. A time
             limit is the horizon, and `horizon=None` takes it away.
 
     Returns:
-        The model. Its notes say what was left out.
+        The model. It is `estimated` if some draw had to be sampled.
 
     Raises:
-        InputError: If there is no valid table, or the environment does not follow it.
+        InputError: If it cannot be copied, has real-valued or too many states, or if `state` is not
+            complete.
 
     Example:
         >>> lake = from_gymnasium(gymnasium.make("FrozenLake-v1"), factors={"y": 4, "x": 4})
         >>> list(lake.components)
         ['y', 'x']
     """
-    core: Any = getattr(env, "unwrapped", env)
-    place = Place(name_of(env))
-    with blaming(place):
-        if getattr(core, "P", None) is None or not len(core.P):
-            raise InputError("the environment has no P table", "Test it with `audit` instead.")
-        if getattr(core, "fickle_passenger", False):
-            raise InputError("its P table leaves out the fickle passenger", "Use `audit` instead.")
-        table = _as_it_runs(env, start, action_mask, "horizon" in keys)
-        limits = [getattr(layer, "_max_episode_steps", None) for layer in layers_of(env)]
-        keys = {"name": place.file, "horizon": min(filter(None, limits), default=None), **keys}
-        return _model(table, core, factors, keys, place).with_notes(table.notes)
+    with blaming(Place(name_of(env))):
+        reader = _Reader(env, factors, action_mask, keys)
+        if state is not None or not reader.has_table:
+            if start is not None:
+                raise InputError(
+                    "start goes with a P table", "Leave it out; reset gives the start."
+                )
+            return reader.enumerated(find_factory(state) if isinstance(state, str) else state)
+        is_fickle = getattr(reader.core, "fickle_passenger", False)  # Taxi's P leaves it out
+        if is_fickle and start is None:
+            return reader.enumerated(None)
+        if is_fickle:
+            raise InputError("its P table leaves out the fickle passenger", "Leave out start.")
+        if start is not None or not can_step(env) or not trial_runs.untrusted_layers(env):
+            return reader.tabled(start)
+        return reader.tabled_or_enumerated()
 
 
-def _model(
-    table: EnvironmentTable, core: Any, factors: Any, keys: Mapping[str, Any], place: Place
-) -> Model:
-    example = next(iter(table.moves))
-    found = factors_of(core) if factors is None else declared_factors(factors, example)
-    if found is None and isinstance(example, tuple):
-        found = [f"x{k}" for k in range(len(example))], tuple
-    if found is None and (model := flat_model_of(table, keys, place)):
-        return model
-    reader = FactoredTable(table, found or ([STATE], lambda state: (state,)))
-    model = build_model(**reader.description() | dict(keys))
-    return replace(model, notes=(*reader.notes, *reader.rounding.notes, *model.notes))
+class _Reader:
+    def __init__(
+        self, env: Key, factors: object, action_mask: bool | None, keys: Mapping[str, object]
+    ) -> None:
+        self.env, self.core, self.place = env, core_of(env), Place(name_of(env))
+        self.factors, self.action_mask, self.keys = factors, action_mask, keys
+        table = getattr(self.core, "P", None)
+        is_array = isinstance(table, np.ndarray) and table.ndim > 0
+        self.has_table = (is_array or isinstance(table, Mapping | list | tuple)) and len(table) > 0
+
+    def tabled_or_enumerated(self) -> Model:
+        """A wrapper or a `step` of its own may leave the table. An exact enumeration shows even
+        the rarest difference, and seeded runs decide where there is none."""
+        model: Model | InputError | None = None
+        if len(self.core.P) <= _MOST_STATES_TO_CONFIRM:
+            try:
+                if not (model := self.enumerated(None)).estimated:
+                    return model
+            except InputError as error:
+                model = error
+        try:
+            return self.tabled(None)
+        except InputError as error:
+            if isinstance(model, InputError):
+                raise InputError(f"{error.cause}; and {model.cause}", error.fix) from None
+            return model or self.enumerated(None)
+
+    def tabled(self, start: object) -> Model:
+        table = trial_runs.table_as_it_runs(
+            self.env, start, self.action_mask, "horizon" in self.keys
+        )
+        limits = filter(None, map(time_limit_of, layers_of(self.env)))
+        return self._of_table(table, min(limits, default=None))
+
+    def _factors(self, example: Key) -> Factors | None:
+        given = self.factors
+        return factors_of(self.core) if given is None else declared_factors(given, example)
+
+    def _of_table(self, table: EnvironmentTable, horizon: int | None) -> Model:
+        keys = {"name": self.place.file, "horizon": horizon, **self.keys}
+        found = self._factors(example := next(iter(table.moves)))
+        if found is None and isinstance(example, tuple):
+            found = [f"x{k}" for k in range(len(example))], tuple
+        model = flat_model_of(table, keys, self.place) if found is None else None
+        model = model or factored_model(table, found or ([STATE], lambda state: (state,)), keys)
+        if not model.abstractions:
+            model = replace(
+                model, abstractions={OBSERVED: keeping(found[0] if found else [STATE], OBSERVED)}
+            )
+        return model.with_notes(table.notes)
+
+    def enumerated(self, state: StateFunction | None) -> Model:
+        if isinstance(self.env, gymnasium.vector.VectorEnv) or hasattr(self.env, "num_envs"):
+            raise InputError("it is a vector environment", "Give one of the environments in it.")
+        if not can_step(self.env):
+            raise InputError("it has no P table, and no step with an action_space", "Give it one.")
+        with copies_of(self.env) as copies:
+            given = self.keys.get("horizon", copies.time_limit)
+            simulator = None
+            while True:
+                try:
+                    simulator = simulator or Simulator(
+                        copies, state, trial_runs.obeys(self.core, self.action_mask)
+                    )
+                    found = Enumeration(simulator, given if isinstance(given, int) else None)
+                    cross_checks.check_given_state(found)
+                    cross_checks.check_against_runs(found)
+                    break
+                except StartAgain:
+                    continue
+                except InputError:
+                    raise
+                except Exception as error:  # a user's environment may raise anything
+                    if not simulator or not simulator.learn_from(error):
+                        cause = f"running it raised {type(error).__name__}: {error}"[:200]
+                        raise InputError(
+                            cause, "Check it with gymnasium.utils.env_checker.check_env."
+                        ) from error
+        if self.action_mask and not simulator.has_masks:
+            raise InputError(
+                'the environment gives no info["action_mask"]', "Leave out action_mask."
+            )
+        if self.has_table and state is None and (table := _table_if_followed(found, self.core)):
+            return self._of_table(table, found.horizon()[1])
+        factors = self._factors(0) if self.has_table and state is None else None
+        return enumerated_model(found, factors, self.keys, self.place)
 
 
-def _as_it_runs(env: Any, start: Any, asked: bool | None, has_horizon: bool) -> EnvironmentTable:
-    """The table, held against whatever might step in another way, and cut down to the masks."""
-    core = getattr(env, "unwrapped", env)
-    # Taxi's mask only marks the moves that do nothing.
-    obeys_masks = type(core).__name__ != "TaxiEnv" if asked is None else asked
-    suspects = untrusted_layers(env) if can_step(env) or env is not core else []
-    spare = spare_copy(suspects[0] if suspects else core)
-    table = read_table(getattr(spare, "unwrapped", spare), start)
-    _check_actions(table, *(getattr(layer, "action_space", None) for layer in (env, core)))
-    masks: Masks = {}
-    if suspects:
-        masks = _tried(spare, table, suspects, start is not None, obeys_masks, has_horizon)
-    elif can_step(core) and hasattr(core, "action_mask"):
-        masks = {state: allowed_by(core.action_mask(state), core) for state in table.moves}
-    if asked or (obeys_masks and masks):
-        _obey(masks, table)
+def _table_if_followed(found: Enumeration, core: object) -> EnvironmentTable | None:
+    """`P` with the real start and masks, if each observation moves exactly as `P` says."""
+    if found.sampled or found.simulator.carried or not found.horizon()[0]:
+        return None
+    sights, start = list(found.sights), Counter[Key]()
+    for outcome, chance in found.start.outcomes.items():
+        start[sights[outcome.sight][1]] += float(chance)  # type: ignore[assignment]
+    try:
+        table = read_table(core, start)
+    except InputError:
+        return None
+    offers: dict[Key, list[Key]] = {}
+    names = list(found.simulator.actions)
+    for node, seen in sights:
+        offered = [names[action] for action in node.moves]
+        if offered and offers.setdefault(seen, offered) != offered:
+            return None
+        for name, moves in zip(offered, node.moves.values(), strict=True):
+            real = [
+                (p, sights[one.sight][1], one.reward, bool(one.end))
+                for one, p in moves[0].outcomes.items()
+            ]
+            if not _are_alike(real, table.moves.get(seen, {}).get(name, ())):
+                return None
+    for seen, offered in offers.items():
+        table.moves[seen] = {
+            name: row for name, row in table.moves[seen].items() if name in offered
+        }
     return table
 
 
-def _check_actions(table: EnvironmentTable, space: Any, bare_space: Any) -> None:
-    if isinstance(space, gymnasium.spaces.Discrete):
-        listed = {action for row in table.moves.values() for action in row}
-        if foreign := [action for action in listed if not space.contains(action)]:
-            cause = f"P has the action {foreign[0]}, which is not in the action space {space}"
-            raise InputError(cause, "Make them agree, or pass env.unwrapped if a wrapper differs.")
-        if len(listed) < space.n and space != bare_space:
-            added = min({*range(space.start, space.start + space.n)} - listed)
-            raise InputError(f"a wrapper adds the action {added}, which P lacks", "Add it to P.")
-        if len(listed) < space.n:
-            table.notes.append(f"P has only {len(listed)} of the {space.n} actions of the space.")
-
-
-def _tried(
-    env: Any,
-    table: EnvironmentTable,
-    suspects: Sequence[Any],
-    start_is_given: bool,
-    obeys: bool,
-    has_horizon: bool,
-) -> Masks:
-    names = [type(layer).__name__ for layer in suspects]
-    runs = TrialRuns(env, table, " around ".join(names), obeys)
-    try:
-        table.notes.append(runs.run(start_is_given))
-    except InputError:
-        raise
-    except Exception as error:  # a user's environment may raise anything
-        raised = f"running it raised {type(error).__name__}: {error}"[:200]
-        # One that never ran is a table in a class. One that fails on the way has left its table.
-        if runs.counts.keys() - {START} or runs.masks or isinstance(env, gymnasium.Wrapper):
-            fix = "Check its step, or pass action_mask=True if it refuses masked actions."
-            raise InputError(raised, fix) from error
-        table.notes.append(f"P was not held against the environment's steps, as {raised}.")
-    is_limited = any(hasattr(layer, "_max_episode_steps") for layer in layers_of(env))
-    if runs.truncates and not is_limited and not has_horizon:
-        raise InputError("it truncates episodes by itself", "Give its limit as the horizon.")
-    if runs.masks_vary and obeys:
-        raise InputError("the action mask does not follow from the state", "Use `audit` instead.")
-    return runs.masks
-
-
-def _obey(masks: Masks, table: EnvironmentTable) -> None:
-    if not masks:
-        raise InputError('the environment gives no info["action_mask"]', "Leave out action_mask.")
-    for state, allowed in masks.items():
-        table.moves[state] = {a: row for a, row in table.moves[state].items() if a in allowed}
-    if unseen := {*table.reachable()[0], *table.start} - masks.keys():
-        cause = f"no run came to state {min(unseen, key=str)}, so its action mask is not known"
-        raise InputError(cause, "Leave the masked actions out of P, and leave out action_mask.")
+def _are_alike(*rows: Iterable[tuple[Value, Key, Value, bool]]) -> bool:
+    first, second = shares = Counter[Hashable](), Counter[Hashable]()
+    for share, row in zip(shares, rows, strict=True):
+        for chance, entered, reward, ended in row:
+            share[entered, np.float32(reward), ended] += float(chance)  # type: ignore[assignment]
+    return first.keys() == second.keys() and all(
+        math.isclose(first[k], second[k], rel_tol=1e-7) for k in first
+    )

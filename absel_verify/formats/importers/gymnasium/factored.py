@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from absel_verify.core.errors import InputError
-from absel_verify.formats.importers.environments import Factors
-from absel_verify.formats.importers.gymnasium.table import EnvironmentTable, Key
+from absel_verify.formats.importers.environments import Factors, Key
+from absel_verify.formats.importers.gymnasium.table import EnvironmentTable
 from absel_verify.formats.importers.tables import drawn
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Number, Rounding, Value, numbers_first
@@ -25,8 +25,9 @@ from absel_verify.model.expressions.tree import (
     now,
     table,
 )
-from absel_verify.model.factored_mdp import State
+from absel_verify.model.factored_mdp import Model, State
 from absel_verify.model.flat_model import STATE
+from absel_verify.model.spec.builder import build_model
 from absel_verify.model.spec.rules import exact
 
 _OUTCOME = "which outcome"
@@ -45,9 +46,14 @@ def _lookup(given: Sequence[Expr], rows: Mapping[State, Expr], otherwise: Expr) 
     return table(given, [*listed, rest]) if listed else otherwise
 
 
-class FactoredTable:
+def factored_model(source: EnvironmentTable, factors: Factors, keys: Mapping[str, object]) -> Model:
+    reader = _FactoredTable(source, factors)
+    return build_model(**reader.description() | dict(keys)).with_notes(reader.rounding.notes)
+
+
+class _FactoredTable:
     def __init__(self, source: EnvironmentTable, factors: Factors) -> None:
-        self.source, self.rounding, self.notes = source, Rounding(), list[str]()
+        self.source, self.rounding = source, Rounding()
         self.names, decode = factors
         self.parts = {s: tuple(map(self._exact, decode(s))) for s in source.states()}
         if len(set(self.parts.values())) < len(self.parts):
@@ -59,18 +65,18 @@ class FactoredTable:
             for state, action, entries in source.rows()
         }
 
-    def _exact(self, item: Any) -> Value:
+    def _exact(self, item: object) -> Value:
         return exact(item, self.rounding)
 
-    def _summed(self, entries: Iterable[tuple[Any, Any]]) -> dict[Any, Number]:
+    def _summed(self, entries: Iterable[tuple[Key, Value]]) -> dict[Key, Number]:
         outcomes, chances = zip(*entries, strict=True)
-        distribution: dict[Any, Number] = defaultdict(int)
+        distribution: dict[Key, Number] = defaultdict(int)
         exact_chances = self.rounding.row(list(map(self._exact, chances)))
         for outcome, chance in zip(outcomes, exact_chances, strict=True):
             distribution[outcome] += chance
         return distribution
 
-    def description(self) -> dict[str, Any]:
+    def description(self) -> dict[str, object]:
         current, distributions = [now(name) for name in self.names], self.distributions
         draws = any(len(distribution) > 1 for distribution in distributions.values())
         given = [*current, ACTION, *[local(_OUTCOME)] * draws]
@@ -96,7 +102,7 @@ class FactoredTable:
         }
         going, ending = self.source.reachable()
         ends = {self.parts[state]: TRUE for state in self.parts if state in ending}
-        terminal: Any = _lookup([next_value(name) for name in self.names], ends, FALSE)
+        terminal: Expr | str = _lookup([next_value(name) for name in self.names], ends, FALSE)
         if going & ending:
             flags = {key: Const(outcome.ended) for key, outcome in outcomes.items()}
             components[_ENDED] = {
@@ -105,7 +111,7 @@ class FactoredTable:
                 "next": _lookup(given, flags, FALSE),
             }
             terminal = _ENDED
-            self.notes.append(f"The state entered does not tell the end, so {_ENDED} was added.")
+            self.rounding.note(f"The state entered does not tell the end, so {_ENDED} was added.")
         actions = sorted({pair[-1] for pair in distributions}, key=numbers_first)
         withheld = {
             pair: FALSE

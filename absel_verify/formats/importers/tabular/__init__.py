@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from absel_verify.core.budget import loading
 from absel_verify.core.errors import NOWHERE, InputError, Place, near_name
 from absel_verify.formats.importers.tabular import layouts
 from absel_verify.formats.importers.tabular.kernel import kernel_of
-from absel_verify.model.expressions.numbers import Rounding, Value
+from absel_verify.model.expressions.numbers import Number, Rounding, Value
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.flat_model import flat_model
 from absel_verify.model.spec.builder import SETTINGS
@@ -80,6 +81,7 @@ def model_of_rows(
     actions: Sequence[str | int] | None,
     settings: Mapping[str, object],
     place: Place = NOWHERE,
+    meant: Mapping[float, Number] | None = None,
 ) -> Model:
     """The same, from a row for each state and action, and the other `arrays` by their names."""
     n_states, rounding = transitions.shape[1], Rounding()
@@ -94,14 +96,14 @@ def model_of_rows(
         rounding,
     )
     model = flat_model(
-        kernel,
+        replace(kernel, meant=meant or {}),
         actions=None if actions is None else _action_names(actions, pairs[1]),
         features=_features(features),
         episodic="terminal" in given,
         place=place,
         **settings,
     )
-    return model.with_notes(rounding.notes)
+    return model if meant else model.with_notes(rounding.notes)
 
 
 def _action_names(actions: Sequence[str | int], count: int) -> list[Value]:

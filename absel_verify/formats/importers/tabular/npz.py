@@ -13,6 +13,7 @@ import math
 import re
 import zipfile
 from collections.abc import Mapping
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from absel_verify.core.files import PathLike, is_stream, replacing
 from absel_verify.formats.importers.tabular import ARRAYS, layouts, model_of_rows
 from absel_verify.formats.importers.tabular.layouts import array_error, numeric
 from absel_verify.model.expressions.evaluation import value
-from absel_verify.model.expressions.numbers import Value, simplest_near
+from absel_verify.model.expressions.numbers import Number, Value, simplest_near, tidy
 from absel_verify.model.expressions.tree import Expr, now
 from absel_verify.model.factored_mdp import Abstraction, Model
 from absel_verify.model.flat_model import STATE
@@ -132,15 +133,23 @@ def _model(arrays: dict[str, np.ndarray], asked: object, name: str, place: Place
         if array.shape[:1] != (n_states,):
             cause = f"the name is unknown, and a feature would have {n_states:,} labels"
             raise array_error(key, cause, near_name(key, (*ARRAYS, *CRITERION_KEYS, "layout")))
-        if not extras and (meant := _mistaken_for(key, array)) and meant not in arrays:
-            fix = f"Call it {meant}. If it is a feature, give {meant} too, or rename it."
-            raise array_error(key, f"it looks like {meant}, and would be read as a feature", fix)
+        if not extras and (like := _mistaken_for(key, array)) and like not in arrays:
+            fix = f"Call it {like}. If it is a feature, give {like} too, or rename it."
+            raise array_error(key, f"it looks like {like}, and would be read as a feature", fix)
     criterion = {key: _scalar(arrays[key], key) for key in CRITERION_KEYS if key in arrays}
     features |= extras.pop("features", {})
+    meant = _fractions(extras.pop("fractions", {}))
     actions, settings = extras.pop("actions", None), {"name": name, **extras, **criterion}
-    return model_of_rows(rows, rewards, arrays, features, actions, settings, place).with_notes(
-        notes
-    )
+    model = model_of_rows(rows, rewards, arrays, features, actions, settings, place, meant)
+    return model.with_notes(notes)
+
+
+def _fractions(texts: Mapping[str, str]) -> dict[float, Number]:
+    """The exact numbers of those floats that would otherwise be read as others."""
+    try:
+        return {float(text): tidy(Fraction(number)) for text, number in texts.items()}
+    except (ValueError, TypeError, ArithmeticError):
+        raise array_error(_EXTRAS, "this is not what `save` writes", "Leave it out.") from None
 
 
 def _mistaken_for(key: str, array: np.ndarray) -> str | None:
@@ -194,7 +203,12 @@ def _extras(text: np.ndarray | None) -> dict[str, Any]:
         found = {} if text is None else json.loads(str(text))
     except (ValueError, RecursionError):
         found = None
-    kinds = dict.fromkeys(SETTINGS, object) | {"notes": list, "features": dict, "actions": list}
+    kinds = dict.fromkeys(SETTINGS, object) | {
+        "notes": list,
+        "features": dict,
+        "fractions": dict,
+        "actions": list,
+    }
     if not isinstance(found, dict) or not all(
         isinstance(found[k], kinds.get(k, ())) for k in found
     ):
@@ -217,6 +231,8 @@ def write_npz(model: Model, path: PathLike) -> None:
         "abstractions": {k: _abstraction(model, a, path) for k, a in model.abstractions.items()},
         "features": {},
     }
+    if model.kernel.meant:
+        extras["fractions"] = {repr(k): str(number) for k, number in model.kernel.meant.items()}
     for name, rule in model.features.items():
         labels = _labels(rule.expr, model)
         as_array = np.array(labels)
