@@ -108,9 +108,18 @@ def on_tensors(
 
 
 def policy_search(
-    study: Study, finding: Finding, _: Question, budget: Budget, *, effort: float = 1.0
+    study: Study,
+    finding: Finding,
+    _: Question,
+    budget: Budget,
+    *,
+    effort: float = 1.0,
+    afresh: bool = False,
 ) -> Job[MemorylessPolicy] | None:
-    """It starts from the best policy so far, its own or a coarser abstraction's."""
+    """It starts from the best policy so far, its own or a coarser abstraction's.
+
+    That can hold it at a local optimum, which a search `afresh` may miss.
+    """
     budget.spend()
     if finding.value.number is not None and study.tensors.is_preferred(budget):
         return None
@@ -121,8 +130,8 @@ def policy_search(
         observed.labels,
         study.enumerations.criterion,
         optimal=observed.optimal,
-        starts=list(_best_start(study, observed)),
-        seed=study.seed + int(effort) - 1,
+        starts=[] if afresh else list(_best_start(study, observed)),
+        seed=study.seed,
         effort=effort * max(budget.effort, 1),
     )
 

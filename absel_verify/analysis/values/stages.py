@@ -166,6 +166,7 @@ def _always(finding: Finding, _: Question) -> bool:
 
 
 _DECISION = Asked.GATE | Asked.ADVICE
+_SECOND_SEARCH = partial(methods.policy_search, effort=2, afresh=True)
 
 STAGES = (
     ValueStage(methods.of_the_users_table, Asked.TABLE, _is_missing, share=0.8),
@@ -180,7 +181,7 @@ STAGES = (
     ValueStage(methods.in_rationals, Asked.VALUE | Asked.TABLE, _always, share=0.6),
     # What only `cost` reports.
     ValueStage(learner.find_what_it_gets, Asked.ADVICE, _always, share=0.25),
-    ValueStage(partial(methods.policy_search, effort=2), Asked.ADVICE, _may_lose_less, 0.2, 4),
+    ValueStage(_SECOND_SEARCH, Asked.ADVICE, _may_lose_less, share=0.25, seconds=4),
     ValueStage(methods.tight_ceiling, Asked.ADVICE, _may_lose_less, share=0.1, seconds=0.6),
     ValueStage(remedies.try_components, Asked.ADVICE, _loses, share=0.25),
     ValueStage(remedies.try_frames, Asked.ADVICE, _forgets, share=0.45, seconds=12),
