@@ -99,8 +99,7 @@ def test_fresh_noise_is_worth_adding_and_no_violation(leaky):
 def test_the_depth_sets_how_many_steps_are_tried_together():
     x = np.random.default_rng(0).integers(2, size=3000)
     log = pd.DataFrame({"x": x, "action": 0, "reward": np.roll(x, 1) ^ np.roll(x, 3)})
-    log["reward"] = log.reward.where(np.random.default_rng(1).random(3000) < 0.3, 0)
-    assert [only(log, depth=d).markov for d in (2, 3)] == ["not_rejected", "rejected"]
+    assert [only(log, depth=d).effect > 0.4 for d in (2, 3)] == [False, True]
 
 
 def test_a_policy_that_used_a_dropped_feature_is_flagged(leaky):
