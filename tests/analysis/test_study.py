@@ -103,7 +103,7 @@ def test_a_vast_model_gets_an_estimate_only_when_asked_and_it_passes_no_gate(mon
     plain = check(ring, drop="up_3")
     assert plain.optimal_estimate is None
     assert "run `cost`" in page_of(plain.to_dict()).blocks[0].text
-    result = check(ring, drop="up_3", max_loss="99%", effort=0.12)
+    result = check(ring, drop="up_3", max_loss="99%", effort=0.25)
     [found] = result.abstractions
     assert 0 < found.estimate.value[0] < found.estimate.value[1] < 800
     assert (found.value, found.value_range, result.optimal_range) == (
@@ -112,7 +112,7 @@ def test_a_vast_model_gets_an_estimate_only_when_asked_and_it_passes_no_gate(mon
         (None, 800),
     )
     assert result.outcome == "undecided"
-    assert "never passes" in str(page_of(result.to_dict()).blocks)
+    assert "marks an estimate" in str(page_of(result.to_dict()).blocks)
 
 
 def test_tensors_go_first_where_enumeration_is_slow(monkeypatch):
