@@ -1,4 +1,4 @@
-"""Run what the paper proposes or leaves open. An argument gives the runs of each experiment."""
+"""Run what the paper proposes or leaves open. Arguments: one of the pages, and the runs."""
 
 from __future__ import annotations
 
@@ -9,15 +9,20 @@ from absel_verify.report.views import page_of
 from benchmarks.record import write_report
 from benchmarks.reproduction import section
 
-EXPERIMENTS = ("ads", "rover-always", "non-markov", "extensions", "rover-readings")
+PAGES = {
+    "conjectures": ("What the paper proposes", "ads", "rover-always", "extensions"),
+    "readings": ("Other readings of Table 10, and section 8.2", "rover-readings", "non-markov"),
+}
 
 
 def main() -> None:
-    sections, runs = [], int(sys.argv[1]) if sys.argv[1:] else None
-    for name in EXPERIMENTS:
-        page = page_of(reproduce(name, runs=runs, workers=None).to_dict())
-        sections += [f"## {page.title}: {page.decision.text}", *map(section, page.blocks)]
-    write_report("reproduction-conjectures", "What the paper proposes or leaves open", *sections)
+    runs = int(sys.argv[2]) if sys.argv[2:] else None
+    for report in sys.argv[1:2] or PAGES:
+        (title, *experiments), sections = PAGES[report], []
+        for name in experiments:
+            page = page_of(reproduce(name, runs=runs, workers=None).to_dict())
+            sections += [f"## {page.title}: {page.decision.text}", *map(section, page.blocks)]
+        write_report(f"reproduction-{report}", title, *sections)
 
 
 if __name__ == "__main__":

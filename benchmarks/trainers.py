@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from importlib.metadata import version
-from typing import Any
 
 import gymnasium
 
@@ -18,7 +17,7 @@ NOT_CLAIMED = ("stops-exploring*", "explores-*")
 
 
 class LimitsAsEnds(gymnasium.Wrapper):
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[object, float, bool, bool, dict]:
         seen, reward, terminated, truncated, details = self.env.step(action)
         return seen, reward, terminated or truncated, False, details
 

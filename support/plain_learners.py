@@ -156,6 +156,21 @@ class Optimist:
         self.rewards[state, action] += reward
 
 
+class Fading(Sampling):
+    """Posterior sampling with ε = t^-power, and so a regret of T^(1 - power)."""
+
+    def __init__(self, n_states, n_actions, rng, power):
+        super().__init__(n_states, n_actions, rng)
+        self.power, self.n_actions = power, n_actions
+
+    def act(self, state):
+        if self.rng.random() < (1 + self.steps) ** -self.power:
+            return self.rng.integers(self.n_actions)
+        return self.policy[state]
+
+
+two_thirds = functools.partial(Fading, power=1 / 3)
+one_half = functools.partial(Fading, power=1 / 2)
 sampling_every_50 = functools.partial(Sampling, every=50)
 fading_q = functools.partial(Q, epsilon=lambda n: min(1, 10 / n**0.5))
 believing = functools.partial(Believing, every=50)

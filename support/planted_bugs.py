@@ -40,6 +40,13 @@ class RadiiTimesSix(Ucrl2):
         return tuple(6 * radius for radius in super()._radii(visits, time))
 
 
+class RadiiByCubeRoot(Ucrl2):
+    """Optimistic, and quick on large gaps. On the worst gap its regret is T^(2/3)."""
+
+    def _radii(self, visits, time):
+        return tuple(0.3 * radius * visits ** (1 / 6) for radius in super()._radii(visits, time))
+
+
 class GivesUpOnItsPlan(Ucrl2):
     """Its books are right, but from step 100,000 on it plays action 0."""
 

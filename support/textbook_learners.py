@@ -80,6 +80,28 @@ class Sarsa(QLearning):
             self.planned = None
 
 
+class Traces(QLearning):
+    """Watkins's Q(λ), with replacing traces."""
+
+    traces = None
+
+    def observe(self, state, action, reward, next_state, terminated, truncated):
+        row = self.values[state]
+        traces = self.traces if self.traces and row[action] == max(row) else {}
+        traces[state, action] = 1.0
+        error = (
+            self.target(reward, self.ahead(action, next_state), terminated, truncated) - row[action]
+        )
+        for (earlier, taken), trace in traces.items():
+            self.values[earlier][taken] += self.step * trace * error
+        self.traces = {
+            pair: 0.6 * self.discount * trace for pair, trace in traces.items() if trace > 0.1
+        }
+        clears = {"keeps its traces": False, "keeps them at a limit": terminated}
+        if clears.get(self.bug, terminated or truncated):
+            self.traces = None
+
+
 class DoubleQ(QLearning):
     def __init__(self, n_states, n_actions, rng, **options):
         super().__init__(n_states, n_actions, rng, **options)
@@ -143,7 +165,24 @@ AIMED_AT = {
     "late reward": "credits-the-right-step",
     "only good surprises": "averages-its-luck",
     "highest reward": "averages-its-luck",
+    "keeps its traces": "clears-its-traces",
+    "keeps them at a limit": "clears-its-traces-at-a-limit",
     "one table": "no-maximisation-bias",
+}
+CAUSE_OF = {
+    "through the end": "through-the-end",
+    "time limit": "limit-as-end",
+    "mean": "mean-backup",
+    "minimum": "mean-backup",
+    "stale action": "stale-action",
+    "no discount": "no-discount",
+    "doubled discount": "doubled-discount",
+    "late reward": "late-reward",
+    "only good surprises": "keeps-its-luck",
+    "highest reward": "keeps-its-luck",
+    "keeps its traces": "traces",
+    "keeps them at a limit": "traces-at-a-limit",
+    "one table": "maximisation-bias",
 }
 _IN_ALL = ("through the end", "time limit", "no discount", "doubled discount", "late reward")
 _CONSTANT = {"epsilon": 0.1, "step": 0.1}
@@ -154,6 +193,7 @@ BUGS = {
         ("Q-learning", QLearning, _CONSTANT, ("only good surprises",)),
         ("SARSA", Sarsa, _CONSTANT, (*_IN_ALL, "stale action")),
         ("model-based", ModelBased, {}, (*_IN_ALL, "mean", "minimum", "highest reward")),
+        ("Q(λ)", Traces, _CONSTANT, ("keeps its traces", "keeps them at a limit")),
         ("double Q-learning", DoubleQ, _CONSTANT, ("one table",)),
     )
     for bug in bugs
@@ -161,7 +201,7 @@ BUGS = {
 FADING = {"Q-learning": QLearning, "SARSA": Sarsa, "model-based": ModelBased}
 CONSTANT = {
     f"{name}, constant": functools.partial(kind, **_CONSTANT)
-    for name, kind in (FADING | {"double Q-learning": DoubleQ}).items()
+    for name, kind in (FADING | {"double Q-learning": DoubleQ, "Q(λ)": Traces}).items()
 }
 constant_q = CONSTANT["Q-learning, constant"]
 

@@ -73,7 +73,7 @@ def kl_intervals(means: Array, divergences: Array) -> tuple[Array, Array]:
 
 
 @cached_njit()
-def _most_in_box(boxes: Boxes, pair: int, values: Array, order: Array, widths: Array) -> float:
+def most_in_box(boxes: Boxes, pair: int, values: Array, order: Array, widths: Array) -> float:
     """The highest mean of `values`. What the lower ends leave goes to the best states first.
 
     `order` is by rising value. `widths` is scratch space, which is -1 before and after.
@@ -100,8 +100,8 @@ def spreads(boxes: Boxes, pairs: Array, values: Array) -> Array:
     order, widths, found = np.argsort(values), np.full(len(values), -1.0), np.empty(len(pairs))
     negated, reverse = -values, order[::-1].copy()
     for k in range(len(pairs)):
-        highest = _most_in_box(boxes, pairs[k], values, order, widths)
-        found[k] = highest + _most_in_box(boxes, pairs[k], negated, reverse, widths)
+        highest = most_in_box(boxes, pairs[k], values, order, widths)
+        found[k] = highest + most_in_box(boxes, pairs[k], negated, reverse, widths)
     return found
 
 
@@ -124,7 +124,7 @@ def extended_value_iteration(
             for action in range(n_actions):
                 ahead = top
                 if boxes is not None:
-                    ahead = _most_in_box(boxes, state * n_actions + action, values, order, widths)
+                    ahead = most_in_box(boxes, state * n_actions + action, values, order, widths)
                 if balls is not None:
                     # Mass moves from the worst states to the best one.
                     moves, spare = balls[0], balls[1][state, action] / 2

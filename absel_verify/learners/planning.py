@@ -208,9 +208,10 @@ class OptimalPlay(Planner):
 
 def by_observation(problem: Problem, policy: Array) -> Array:
     """An optimal `policy`, whose last axis is by state, for a learner that sees the observation."""
-    if problem.n_observations < problem.n_states:
+    seen = policy[..., np.unique(problem.observation, return_index=True)[1]]
+    if (seen[..., problem.observation] != policy).any():
         raise InputError(
             f"the optimal policy needs the whole state, and {problem.name} hides some",
             "Leave out the abstraction.",
         )
-    return policy[..., np.argsort(problem.observation)]
+    return seen

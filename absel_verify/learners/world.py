@@ -27,6 +27,7 @@ class Arena:
     `gaps` is by time, state and action; with one time it holds for all. With `unplayed`, regret
     counts by the episode, and that array is what one loses if it is left at a time and state.
     With a `clock`, a count of steps modulo that number is part of each state that is shown.
+    If it `carries_on`, each episode starts where the last one stopped.
     """
 
     problem: Problem
@@ -38,6 +39,7 @@ class Arena:
     unplayed: Array | None = None
     candidates: Sequence[Array] = ()
     clock: int = 1
+    carries_on: bool = False
 
     @property
     def n_states(self) -> int:
@@ -144,14 +146,15 @@ class World:
         losses = np.reshape(self._losses, plays.shape) + (len(gaps) == 1) * plays * gaps[0]
         return Totals(self.time, plays, losses, self._episodes, self._cut)
 
-    def reset(self) -> int:
+    def reset(self, *, afresh: bool = False) -> int:
         """Begin an episode. One that is under way is charged as if random play had finished it."""
         if self._age:
             if self.arena.unplayed is not None:
                 rest = self.arena.unplayed[self._age, self.state]
                 self._losses[self.state * self.problem.n_actions] += float(rest)
             self._close()
-        self.state = self._starts[bisect.bisect(self._start_thresholds, self._draw())]
+        if afresh or not (self.arena.carries_on and self.time):
+            self.state = self._starts[bisect.bisect(self._start_thresholds, self._draw())]
         return self.shown
 
     def step(self, action: int) -> tuple[int, float, bool, bool]:

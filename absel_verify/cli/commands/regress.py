@@ -45,6 +45,13 @@ def command(
         float | None,
         _of_learner("GAMMA", "The discount that it claims; else its attribute discount or gamma."),
     ] = None,
+    bound: Annotated[
+        str | None,
+        _of_learner("FORMULA", "Its claimed regret, in S, A, D, T and delta; or ucrl2, or ucb-ms."),
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="The tier for each commit. It names what it leaves out.")
+    ] = False,
     skip: Annotated[
         list[str] | None, _of_learner("CHECK", "Leave out a check; repeat it, or use *.")
     ] = None,
@@ -116,6 +123,8 @@ def command(
         trainer=trainer,
         one_hot=one_hot,
         discount=discount,
+        bound=bound,
+        quick=quick,
         skip=skip or (),
         also=also or (),
     )

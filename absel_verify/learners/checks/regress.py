@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import TypedDict, Unpack, cast
 
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
@@ -13,6 +14,7 @@ from absel_verify.core.files import PathLike, protecting
 from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions
 from absel_verify.core.results import Check, Outcome, listed
 from absel_verify.formats.sources import load
+from absel_verify.learners.average_reward import no_way
 from absel_verify.learners.checks.behaviour import baseline as baselines
 from absel_verify.learners.checks.behaviour import known_bugs
 from absel_verify.learners.checks.behaviour.black_box import black_box_group, discount_group
@@ -30,6 +32,8 @@ from absel_verify.learners.checks.harness.result import DEFAULT_TIMEOUT, Regress
 from absel_verify.learners.checks.harness.subjects import AnySubject, LearnerLike, UserSubject
 from absel_verify.learners.checks.harness.tasks import Task
 from absel_verify.learners.checks.regret.checks import optimistic_groups, theory_group
+from absel_verify.learners.checks.regret.claims import FAMILIES, claim_groups
+from absel_verify.learners.checks.regret.formula import Formula
 from absel_verify.learners.checks.regret.premises import not_communicating
 from absel_verify.learners.checks.regret.trials import UcbMsOptions
 from absel_verify.learners.checks.regret.user_episodes import exposed_group
@@ -45,6 +49,16 @@ _OPTIMISTIC: dict[str, tuple[type[Ucrl2 | UcbMs], str]] = {
     "ucb-ms-kl": (UcbMs, "kl"),
 }
 _BY_DEFAULT = ("ucrl2", "ucb-ms", "posterior-sampling", "q-learning", "optimal", "switching")
+_BY_LUCK = "a bug misses its goal only in some runs, so it takes many"
+_LONG = "it takes long runs"
+# What `--quick` leaves out, and why.
+_NOT_QUICK = {
+    **dict.fromkeys(("*/explores-after-bad-luck", "*/explores-past-good-enough"), _BY_LUCK),
+    **dict.fromkeys((f"*/{family.name}" for family in FAMILIES), _LONG),
+}
+_NOT_QUICK_FOR_A_TRAINER = dict.fromkeys(
+    ("*/stops-exploring*", "*/explores-deeply", "*-at-a-limit", "*/growth/T"), _LONG
+)
 _RANGES = {"steps": (10, 10**12), "seeds": (1, 10_000), "history": (1, 12)}
 
 
@@ -52,6 +66,7 @@ class _OfALearner(TypedDict, total=False):
     trainer: LearnerLike | None
     one_hot: bool
     discount: float | None
+    bound: str | None
     timeout: float
 
 
@@ -67,6 +82,7 @@ class _OfAModel(TypedDict, total=False):
 class Options(_OfALearner, _OfAModel, total=False):
     """What decides the checks. `regress` describes each."""
 
+    quick: bool
     skip: Sequence[str]
     also: Sequence[str]
     baseline: PathLike | None
@@ -96,10 +112,12 @@ def regress(
         resume: A file that keeps finished seeds.
         **options: About the learner: `trainer`, a function of `(env, steps, seed)` to test in its
             place, and `one_hot`, which shows that each state as a vector; `discount`, the one that
-            it claims; and `timeout`, the seconds for 1,000 steps past which a run is cut.
+            it claims; `bound`, its claimed regret as a formula in S, A, D, T and delta, or "ucrl2"
+            or "ucb-ms"; and `timeout`, the seconds for 1,000 steps past which a run is cut.
 
-            About the checks: those to `skip`, and to run `also`; a `baseline` to compare with; the
-            `steps` of a run and the number of `seeds`, by default each check's own; and the `seed`.
+            About the checks: the `quick` tier; those to `skip`, and to run `also`; a `baseline` to
+            compare with; the `steps` of a run and the number of `seeds`, by default each check's
+            own; and the `seed`.
 
             About a `model` to run on: its `candidates`; and for UCB-MS a `history` of so many
             observations of each, a bound on the `diameter` (by default the true one), or else the
@@ -137,19 +155,22 @@ class Suite:
             self._own = UserModel(load(model), candidates, options.get("history", 1))
         self._is_named = learner is not None or options.get("trainer") is not None
         self._tested = self._subjects(learner)
+        self._quick, self._too_long = options.get("quick", False), list[CheckGroup]()
         self._pairings: list[baselines.Pairing] = []
         self.groups: list[CheckGroup] = []
         for one in self._tested:
             self.groups += self._on_own_model(one, self._own) if self._own else self._on_ours(one)
+            if (bound := options.get("bound")) is not None:
+                self.groups += self._on_claim(one, bound)
             if isinstance(one, UserSubject):
                 self.groups.append(_parameters_group(one))
         if (baseline := options.get("baseline")) is not None:
             self.groups += baselines.comparison_groups(baseline, self._paired())
-        skip = to_skip(names_in(options.get("skip", ())), self.groups)
+        skip = self._not_quick() | to_skip(names_in(options.get("skip", ())), self.groups)
         if skip and all(name in skip for group in self.groups for name in group.names):
             raise InputError("every check is skipped, so nothing was tested", "Skip fewer.")
         sizes = options.get("seeds"), options.get("steps")
-        self.settings = Settings(options.get("seed", 0), *sizes, runs, skip)
+        self.settings = Settings(options.get("seed", 0), *sizes, runs, skip, self._quick)
 
     def run(self, save_baseline: PathLike | None = None) -> RegressResult:
         pairings = [] if save_baseline is None else self._paired()
@@ -181,6 +202,9 @@ class Suite:
             skipped=tuple(check.name for check in checks if check.name in left_out),
             false_alarm_rate=min(1.0, sum(one.false_alarm for one in found)),
             measured_discount=next((one.discount for one in found if one.discount), None),
+            causes=tuple(cause for one in found for cause in one.causes),
+            bound=self._options.get("bound"),
+            quick=self._quick,
             stopped_by="timeout" if any(one.timed_out for one in found) else "done",
         )
 
@@ -202,6 +226,31 @@ class Suite:
             )
         return list(map(subjects.built_in, names))
 
+    def _not_quick(self) -> dict[str, str]:
+        if not self._quick:
+            return {}
+        reasons = _NOT_QUICK | (_NOT_QUICK_FOR_A_TRAINER if self._options.get("trainer") else {})
+        left_out = {name: _LONG for group in self._too_long for name in group.names}
+        for pattern, why in reasons.items():
+            names = (name for group in self.groups for name in group.names)
+            left_out |= {name: why for name in names if fnmatchcase(name, pattern)}
+        return {name: f"left out by --quick: {why}" for name, why in left_out.items()}
+
+    def _on_claim(self, learner: AnySubject, bound: str) -> list[CheckGroup]:
+        steps, own = self._options.get("steps"), self._own
+        if own is None:
+            return claim_groups(learner, bound, steps)
+        selects = isinstance(learner, UserSubject) and learner.interface.candidates
+        arena = (
+            own.tasks(learner.interface, by_episode=False)[0].example
+            if selects
+            else own.whole.arena
+        )
+        if no_way(arena.problem):
+            name = f"{learner.name}/bound/{own.model.name}"
+            return [_unmet((name,), not_communicating(arena.problem))]
+        return claim_groups(learner, bound, steps, arena)
+
     def _paired(self) -> list[baselines.Pairing]:
         if not self._pairings:
             raise InputError("the switching checks have no baseline", "Name another --learner.")
@@ -214,12 +263,16 @@ class Suite:
         if learner is subjects.BUILT_IN["switching"]:
             return [*switching_groups(), black_box_group(learner, selection_tasks())]
         self._pairings.append(baselines.Pairing(learner, standard_tasks()))
-        groups = [black_box_group(learner, tasks_for(interface, self._also))]
+        is_short = self._quick and isinstance(learner, UserSubject) and learner.is_trainer
+        groups = [black_box_group(learner, tasks_for(interface, self._also, short=is_short))]
         if not isinstance(learner, UserSubject):
             kind = _OPTIMISTIC.get(learner.name)
-            return [*(optimistic_groups(learner.name, *kind) if kind else ()), *groups]
+            theory = optimistic_groups(learner.name, *kind) if kind else []
+            self._too_long += theory
+            return [*theory, *groups]
         if interface.terminated and not known_bugs.can_test(interface.discount):
             groups.append(discount_group(learner))
+            self._too_long += groups[-1:] if is_short else []
         return groups if learner.is_trainer else [*groups, exposed_group(learner)]
 
     def _on_own_model(self, learner: AnySubject, own: UserModel) -> list[CheckGroup]:
@@ -246,18 +299,23 @@ class Suite:
         self._pairings.append(baselines.Pairing(learner, tasks, continuing))
         group = black_box_group(learner, tasks)
         if premise:
-            skipped = [Check(name, "skipped", 0, premise) for name in group.names]
-            return [replace(group, find=lambda _: Findings(skipped, unmet_premises=[premise]))]
+            return [_unmet(group.names, premise)]
         if isinstance(learner, UserSubject) and not learner.is_trainer and communicates:
             return [group, exposed_group(learner, continuing(Interface()))]
         return [group]
 
 
-def tasks_for(interface: Interface, also: Sequence[str] = ()) -> list[Task]:
+def tasks_for(interface: Interface, also: Sequence[str] = (), *, short: bool = False) -> list[Task]:
     """The black-box tasks that a learner's signatures allow."""
-    tasks = [*standard_tasks(), *known_bugs.known_bug_tasks(interface)]
+    tasks = [*standard_tasks(), *known_bugs.known_bug_tasks(interface, short=short)]
     tasks += selection_tasks() if interface.candidates else []
+    tasks = list(map(known_bugs.shortened, tasks)) if short else tasks
     return [task for task in tasks if task.name in also or task.name not in known_bugs.ON_REQUEST]
+
+
+def _unmet(names: tuple[str, ...], premise: str) -> CheckGroup:
+    skipped = [Check(name, "skipped", 0, premise) for name in names]
+    return CheckGroup(names, lambda _: Findings(skipped, unmet_premises=[premise]))
 
 
 def _parameters_group(learner: UserSubject) -> CheckGroup:
@@ -304,6 +362,10 @@ def _check_options(learner: LearnerLike | None, options: Options) -> None:
         raise InputError("--one-hot goes with a trainer", "Add --trainer module:function.")
     if options.get("discount") is not None and _is_built_in(learner) and not has_trainer:
         raise InputError("--discount says what your own learner uses", "Leave it out.")
+    if (bound := options.get("bound")) is not None:
+        Formula(bound)
+        if not has_trainer and learner in (None, "switching"):
+            raise InputError("--bound is the claim of one learner", "Add --learner or --trainer.")
     for name in names_in(options.get("also", ())):
         if name not in (known := known_bugs.ON_REQUEST):
             raise InputError(f"'{name}' is no check to ask for", near_name(name, known))

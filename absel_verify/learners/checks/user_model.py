@@ -103,7 +103,7 @@ class UserModel:
         claim = "its loss fell to a quarter of random play's"
 
         def task(name: str, own: Arena, yardsticks: Sequence[Arena]) -> Task:
-            return Task(f"learns/{name}", claim, "", always(own), goal, _STEPS, 1, yardsticks)
+            return Task(f"learns/{name}", claim, always(own), goal, _STEPS, 1, yardsticks)
 
         views = {name: arena.seen_through(row) for name, row in labels.items()}
         if interface.candidates and views:

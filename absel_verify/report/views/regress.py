@@ -44,6 +44,7 @@ def page(result: RegressResult) -> Page:
         *(Paragraph(f"A premise fails: {premise}.") for premise in premises),
         *(phrases.model_paragraphs(result.model) if result.model else ()),
         *(_problem_blocks(result.problem) if result.problem else ()),
+        *_cause_blocks(result),
         Table(["Check", "Status", "Detail"], rows),
         *map(Paragraph, result.notes),
         *_closing_blocks(result),
@@ -52,10 +53,19 @@ def page(result: RegressResult) -> Page:
     title = f"Regression checks of {result.learner or 'the built-in learners'}"
     if result.model:
         title += f" on {result.model.name}"
+    title += f", against {result.bound}" if result.bound else ""
     decision = Mark(
         headline + "; a premise fails" * bool(premises), TONE_OF_OUTCOME[result.outcome]
     )
     return Page(title, decision, blocks, cases)
+
+
+def _cause_blocks(result: RegressResult) -> Iterator[Block]:
+    if result.causes:
+        rows = [
+            [str(k), one.text, ", ".join(one.explains)] for k, one in enumerate(result.causes, 1)
+        ]
+        yield Table(["Rank", "Likely cause, by all the checks together", "It would explain"], rows)
 
 
 def _closing_blocks(result: RegressResult) -> Iterator[Block]:
@@ -68,6 +78,10 @@ def _closing_blocks(result: RegressResult) -> Iterator[Block]:
         )
     if result.stopped_by == "timeout":
         yield Paragraph("A run was cut short, so this result depends on --timeout.")
+    if result.quick:
+        yield Paragraph(
+            "This is the quick tier: a check passes at the first run that meets its goal."
+        )
     text = f"These are tests on runs from seed {result.seed}, not proofs."
     if rate := result.false_alarm_rate:
         text += f" The false-alarm rate of the whole suite is at most {100 * rate:.2g}%."

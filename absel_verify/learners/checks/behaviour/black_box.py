@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ import numpy as np
 from absel_verify.core.parallel import seeds_from
 from absel_verify.core.results import Check
 from absel_verify.learners.checks.behaviour import known_bugs
+from absel_verify.learners.checks.behaviour.causes import likely_causes
 from absel_verify.learners.checks.harness.goals import Referee
 from absel_verify.learners.checks.harness.groups import (
+    QUICK_RUNS,
     CheckGroup,
     Findings,
     Settings,
@@ -28,13 +31,15 @@ from absel_verify.learners.checks.harness.subjects import (
     Subject,
     UserSubject,
 )
-from absel_verify.learners.checks.harness.tasks import Task, always
+from absel_verify.learners.checks.harness.tasks import STEPS, Task, always
 from absel_verify.learners.interface import LOWEST_DISCOUNT
 
 _RUNS, _YARDSTICK_RUNS = 11, 4
 _STEPS_TO_MEASURE = 2**14
 # A wider bracket around a discount is given as it is, and not as one number.
 _NARROW = 0.02
+_CONTROL = "plans-ahead"
+_MAY_BE_SLOW = f". But it misses {_CONTROL}, so it may only be slow: run it without --quick"
 
 
 class Attempt(NamedTuple):
@@ -54,26 +59,47 @@ def black_box_group(learner: AnySubject, tasks: Sequence[Task]) -> CheckGroup:
 
 def _find(learner: AnySubject, tasks: Sequence[Task], settings: Settings) -> Findings:
     tasks = [task for task in tasks if f"{learner.name}/{task.name}" not in settings.skip]
-    tolerance = Tolerance(settings.seeds or _RUNS)
+    tolerance = Tolerance(settings.seeds or (QUICK_RUNS if settings.quick else _RUNS))
     found = Findings(
         notes=[tolerance.note("A black-box check")], false_alarm=len(tasks) * tolerance.false_alarm
     )
-    job = functools.partial(_attempts, tolerance, settings.steps)
+    job = functools.partial(attempts, tolerance, settings.steps)
     title = f"{learner.name} as a black box"
     outcomes = for_each_task(learner, tasks, job, list[Attempt], title, settings)
+    judged: dict[str, Check] = {}
     for task, runs in zip(tasks, outcomes, strict=True):
         name = f"{learner.name}/{task.name}"
         if isinstance(runs, Breakdown):
             found.broke_down(name, runs)
             continue
-        found.checks.append(_judged(name, task, runs, learner, tolerance.misses, settings))
+        judged[task.name] = _judged(name, task, runs, learner, tolerance.misses, settings)
         if runs and (task.yardsticks or isinstance(learner, UserSubject)):
             *_, times, regret, pace = max(runs, key=lambda run: run.regret[-1])
             found.curves.append(Curve(name=name, times=times, regret=regret, random_loss=pace))
+    decided = {name: check for name, check in judged.items() if check.status != "vacuous"}
+    if not any(task.yardsticks for task in tasks):
+        found.causes = likely_causes(
+            {name: one.status == "failed" for name, one in decided.items()}
+        )
+    # In a short run, a learner that cannot yet do the simplest planning may be sound, and slow.
+    is_slow = any(
+        task.name == _CONTROL and task.steps < STEPS and judged[_CONTROL].status == "failed"
+        for task in tasks
+        if task.name in judged
+    )
+    for name, check in judged.items():
+        if check.status == "failed":
+            cause = next(
+                (f". Likely cause: {c.text}" for c in found.causes if name in c.explains), ""
+            )
+            check = replace(check, detail=check.detail + cause)
+            if is_slow:
+                check = replace(check, status="vacuous", detail=check.detail + _MAY_BE_SLOW)
+        found.checks.append(check)
     return found
 
 
-def _attempt(task: Task, steps: int, seed: int, player: Subject) -> Attempt:
+def attempt(task: Task, steps: int, seed: int, player: Subject) -> Attempt:
     rng, referee = np.random.default_rng(seed), Referee(task.goal, steps)
     player.play(arena := task.deal(rng), referee, rng)
     times, regret = zip(*((one.whole.time, one.regret) for one in referee.windows), strict=True)
@@ -82,13 +108,13 @@ def _attempt(task: Task, steps: int, seed: int, player: Subject) -> Attempt:
     return Attempt(miss, excusable, times, regret, pace * arena.random_loss)
 
 
-def _attempts(
+def attempts(
     tolerance: Tolerance, steps: int | None, task: Task, seed: int, player: Subject
 ) -> list[Attempt]:
     """Runs, until the rest could no longer change the outcome."""
     runs: list[Attempt] = []
     for own in seeds_from(seed, tolerance.runs) if task.example.random_loss else ():
-        runs.append(_attempt(task, steps or task.steps, own, player))
+        runs.append(attempt(task, steps or task.steps, own, player))
         misses = sum(run.miss is not None for run in runs)
         if misses >= tolerance.misses or len(runs) - misses >= tolerance.hits:
             break
@@ -112,8 +138,7 @@ def _judged(
         is_mostly_excusable = misses[enough // 2].excusable
         if is_mostly_excusable and (excuse := _excuse(task, steps, learner, settings.seed)):
             return Check(name, "vacuous", len(runs), f"{detail}, but {excuse}")
-        cause = f". Likely cause: {task.cause}" if task.cause else ""
-        return Check(name, "failed", len(runs), detail + cause)
+        return Check(name, "failed", len(runs), detail)
     needed = max(run.times[-1] for run in runs if not run.miss)
     detail = f"{task.claim}, in {len(runs) - len(misses)} of {len(runs)} runs by step {needed:,}"
     if steps < task.telling_steps:
@@ -130,9 +155,9 @@ def _excuse(task: Task, steps: int, learner: AnySubject, seed: int) -> str | Non
         # Q-learning is quick where it works, so a slower method is given more time.
         yardstick, title, part, share = PATIENT_Q_LEARNING, "Q-learning", "an eighth of", 8
     for arena in task.yardsticks:
-        own = Task(task.name, "", "", always(arena), task.goal)
+        own = Task(task.name, "", always(arena), task.goal)
         seeds = seeds_from(seed, _YARDSTICK_RUNS)
-        if not any(_attempt(own, max(1, steps // share), k, yardstick).miss for k in seeds):
+        if not any(attempt(own, max(1, steps // share), k, yardstick).miss for k in seeds):
             return None
     return f"{title} does not get there in {part} that time either (raise --steps, or keep more)"
 
@@ -145,7 +170,7 @@ def discount_group(learner: AnySubject) -> CheckGroup:
 
 def _measure_discount(learner: AnySubject, names: Sequence[str], settings: Settings) -> Findings:
     steps = min(settings.steps or _STEPS_TO_MEASURE, _STEPS_TO_MEASURE)
-    task = Task("discount", "", "", known_bugs.waiting_game(LOWEST_DISCOUNT), steps=steps)
+    task = Task("discount", "", known_bugs.waiting_game(LOWEST_DISCOUNT), steps=steps)
     job, title = known_bugs.discount_between, f"{learner.name}'s discount"
     [bracket] = for_each_task(learner, [task], job, tuple[float, float], title, settings)
     if isinstance(bracket, Breakdown):

@@ -32,11 +32,11 @@ DISCOUNT_CHECKS = ("discounts-once", "discounts-at-all")
 
 USUAL_DISCOUNT = 0.95
 _LOOK_AHEAD = 64
-_LONGEST_WAIT = 12
+_LONGEST_WAIT, _LONGEST_SHORT_WAIT = 12, 6
 # Past this discount, a wait of a few steps costs too little to show.
 _HIGHEST_TESTED_DISCOUNT = 0.995
 _HALVINGS = 8
-_FIRST_LOOK = 2**14
+_FIRST_LOOK, _SHORT_STEPS = 2**14, 2**14
 _TABLES, _BETS, _CASINO_STEPS = 128, 8, 2**13
 
 
@@ -113,13 +113,13 @@ def _now_or_later(now: float, wait: int) -> list[list[Move]]:
     return [[Move(now), Move(to=1)], *waiting, [Move(1)] * 2]
 
 
-def _task(probe: Probe, claim: str, cause: str, first_look: int = _FIRST_LOOK) -> Task:
+def _task(probe: Probe, claim: str, first_look: int = _FIRST_LOOK) -> Task:
     goal = functools.partial(goals.chooses_well, first_look=first_look)
-    return Task(probe.name, claim, cause, probe, goal, telling_steps=first_look)
+    return Task(probe.name, claim, probe, goal, telling_steps=first_look)
 
 
-def known_bug_tasks(interface: Interface) -> list[Task]:
-    """The most basic come first: a bug that fails one of them may fail later ones too."""
+def known_bug_tasks(interface: Interface, *, short: bool = False) -> list[Task]:
+    """With `short`, values have fewer steps to pass through."""
     probe = functools.partial(Probe, episodic=interface.terminated)
     # Paid late, a reward seems to come from the next state. The worse action then leads to the
     # state that follows the large reward of state 1.
@@ -133,26 +133,27 @@ def known_bug_tasks(interface: Interface) -> list[Task]:
         _task(
             probe("credits-the-right-step", misleading, central=False),
             "it credited each reward to the action that earned it",
-            "it pairs a reward with the step after the one that earned it",
         ),
         _task(
             probe("backs-up-the-best", _fork(0.7, [Move(1), Move(0)])),
             "it valued a state by its best action",
-            "its backup takes the mean or the minimum of the next state's values, or none",
         ),
         _task(
             probe("backs-up-the-next-action", _fork(0.7, [Move(0), Move(1)])),
             "it valued a state by the action for that state",
-            "its backup reads the next state at a stale action, such as the one just played",
         ),
         _task(
             probe("averages-its-luck", _fork(0.75, [Move(1, chance=0.25)] * 4)),
             "it did not take lucky rewards for a good state",
-            "maximisation bias: it keeps the highest samples, or learns more from good surprises",
         ),
     ]
     if interface.terminated:
-        tasks += [_terminal_task(), *_discount_tasks(interface.discount), _casino_task()]
+        tasks += [
+            _terminal_task(),
+            *_discount_tasks(interface.discount, short),
+            _casino_task(),
+            _traces_task(at_a_limit=False),
+        ]
     if interface.truncated:
         # The way to the rich state 2 leads through state 1, whose step is always the last.
         moves = [[Move(0, 1), Move(0.5, 3)], [Move(0, 2)] * 2, [Move(1, 2)] * 2, [Move(0, 3)] * 2]
@@ -160,10 +161,42 @@ def known_bug_tasks(interface: Interface) -> list[Task]:
             _task(
                 Probe("looks-past-a-time-limit", moves, episodic=True, limit=2, never_first=(1,)),
                 "it valued what lies past a time limit",
-                "it takes a time limit for the end; bootstrap unless `terminated` is true",
             )
         )
+        tasks.append(_traces_task(at_a_limit=True))
     return tasks
+
+
+def shortened(task: Task) -> Task:
+    """For a trainer under `--quick`, whose steps cost hundreds of times a table's."""
+    if task.goal is goals.learns:
+        return replace(task, steps=_SHORT_STEPS)
+    first_look = min(task.telling_steps, _SHORT_STEPS // 2)
+    goal = (
+        task.goal
+        if task.name in ON_REQUEST
+        else functools.partial(goals.chooses_well, first_look=first_look)
+    )
+    return replace(task, goal=goal, steps=min(task.steps, _SHORT_STEPS), telling_steps=first_look)
+
+
+def _traces_task(*, at_a_limit: bool) -> Task:
+    """Every other episode is a choice, and the next pays 1 only if that was the worse action.
+
+    The learner sees no difference between those next episodes, so only a trace or a return that
+    reaches across the end can pass their reward back. It shows from γλ = 0.2.
+    """
+    choice = [Move(0.4, 1, ends=True), Move(0.6, 2, ends=True)]
+    moves = [choice, [Move(1, 0, ends=True)] * 2, [Move(0, 0, ends=True)] * 2]
+    name = "clears-its-traces" + "-at-a-limit" * at_a_limit
+    probe = Probe(name, moves, episodic=True, never_first=(1, 2))
+
+    def deal(rng: np.random.Generator) -> Arena:
+        arena = probe(rng).seen_through(np.array([0, 1, 1]))
+        arena = replace(arena, carries_on=True, random_loss=arena.random_loss / 2)
+        return replace(arena, ends=None, limit=1) if at_a_limit else arena
+
+    return replace(_task(probe, "it credited no reward to an earlier episode"), deal=deal)
 
 
 def _casino(rng: np.random.Generator) -> Arena:
@@ -189,7 +222,6 @@ def _casino_task() -> Task:
     return Task(
         ON_REQUEST[0],
         "it did not take the highest of many noisy estimates for the best value",
-        "maximisation bias: the same estimates pick the next action and value it",
         _casino,
         _stays_out,
         steps=_CASINO_STEPS,
@@ -210,7 +242,6 @@ def _terminal_task() -> Task:
     return _task(
         Probe("stops-at-the-end", moves, episodic=True),
         "it counted nothing after the end of an episode",
-        "it bootstraps through a terminal state; use the reward alone where `terminated` is true",
     )
 
 
@@ -218,26 +249,24 @@ def can_test(discount: float | None) -> bool:
     return discount is not None and discount <= _HIGHEST_TESTED_DISCOUNT
 
 
-def _wait_for(discount: float) -> int:
+def _wait_for(discount: float, longest: int = _LONGEST_WAIT) -> int:
     """The steps in which a reward loses about a third of its worth."""
-    return min(_LONGEST_WAIT, max(1, round(math.log(0.65) / math.log(discount))))
+    return min(longest, max(1, round(math.log(0.65) / math.log(discount))))
 
 
-def _discount_tasks(claimed: float | None) -> Iterator[Task]:
+def _discount_tasks(claimed: float | None, short: bool) -> Iterator[Task]:
     """A reward now is set between the worth of a later one and what the bug would make of it."""
     if claimed is None or not can_test(claimed):
         return
-    worth = claimed ** (wait := _wait_for(claimed))
+    worth = claimed ** (wait := _wait_for(claimed, _LONGEST_SHORT_WAIT if short else _LONGEST_WAIT))
     probe = functools.partial(Probe, episodic=True, discount=claimed)
     yield _task(
         probe(DISCOUNT_CHECKS[0], _now_or_later((worth + worth**2) / 2, wait)),
         f"it waited for a reward that is worth it under a discount of {claimed:g}",
-        f"it applies the discount twice, or its discount is not {claimed:g} (see --discount)",
     )
     yield _task(
         probe(DISCOUNT_CHECKS[1], _now_or_later((worth + 1) / 2, wait)),
         f"it did not wait for a reward that is not worth it under a discount of {claimed:g}",
-        f"its backup leaves out the discount, or that is not {claimed:g} (see --discount)",
         2 * _FIRST_LOOK,
     )
 

@@ -22,13 +22,10 @@ _GOAL = 0.4
 
 
 def standard_tasks() -> list[Task]:
-    never_stops = "its exploration or its step size never fades, or it settled on the wrong action"
-    too_little = "it explores too little"
     return [
         Task(
             "stops-exploring",
             "its mistakes died out where one try shows the best action",
-            never_stops,
             Shuffled(problems.bandit("sure-thing", [0, 1])),
             goals.settles,
             steps=2**16,
@@ -37,7 +34,6 @@ def standard_tasks() -> list[Task]:
         Task(
             "stops-exploring-in-noise",
             "its mistakes died out where rewards are noisy",
-            never_stops,
             Shuffled(problems.bandit("close-call", [0.4, 0.6])),
             functools.partial(goals.settles, done_from=4 * goals.FIRST_LOOK),
             steps=2**16,
@@ -46,31 +42,26 @@ def standard_tasks() -> list[Task]:
         Task(
             "explores-after-bad-luck",
             "it found the best action though that seldom pays",
-            f"{too_little}, or its step size is too large for noisy rewards",
             Shuffled(problems.bandit("long-shots", [0.25, *[0.08] * 7])),
         ),
         Task(
             "explores-past-good-enough",
             "it found the best action though the others pay well too",
-            f"{too_little}, or its step size is too large for noisy rewards",
             Shuffled(problems.bandit("good-enough", [0.9, *[0.72] * 7])),
         ),
         Task(
             "explores-deeply",
             "it found a reward three unpaid steps away",
-            f"{too_little}, or values do not pass from one state to the one before",
             Shuffled(problems.corridor()),
         ),
         Task(
             "uses-the-state",
             "it chose its action by the state",
-            "it ignores the state, or credits a reward to another state or action",
             Shuffled(problems.signpost(0.6, 6)),
         ),
         Task(
             "plans-ahead",
             "it gave up a reward now for more later",
-            "its backup leaves out the next state's value",
             Shuffled(problems.detour()),
         ),
     ]
@@ -103,7 +94,6 @@ def selection_tasks() -> list[Task]:
         Task(
             "drops-a-boastful-candidate",
             "it did not settle on a non-Markov candidate that predicts more than it earns",
-            "it selects by a candidate's own estimates, or its position, and not by what it earns",
             functools.partial(_among, problems.pump(), [whole, blind, blind, blind]),
             functools.partial(chooses_well, goal=_GOAL),
             steps=_STEPS,
@@ -112,7 +102,6 @@ def selection_tasks() -> list[Task]:
         Task(
             "drops-a-modest-candidate",
             "it did not settle on a non-Markov candidate that earns a little less",
-            "it commits to a candidate too early, or prefers the smallest",
             functools.partial(
                 _among, problems.carousel(), [whole, [0, 1, 2, 1], [0, 1, 0, 1], blind]
             ),
@@ -124,7 +113,6 @@ def selection_tasks() -> list[Task]:
             "beats-the-full-state",
             "it halved random play's loss before any state had come twice, which no tabular "
             "learner can do on the full state",
-            "it learns on the full state, prefers the largest candidate, or never settles on one",
             _beside_a_clock,
             lambda steps: goals.learns(min(steps, _CLOCK), goal=0.5),
             steps=_CLOCK,

@@ -87,7 +87,7 @@ class Referee:
             self.due, self.miss = None, decided.value
 
 
-def _halvings(steps: int) -> list[int]:
+def halvings(steps: int) -> list[int]:
     return sorted({max(1, steps >> k) for k in range(max(1, steps.bit_length() - 4))})
 
 
@@ -99,7 +99,7 @@ def lasts(steps: int) -> Looks:
 
 def learns(steps: int, *, goal: float = GOAL, objection: Objection = lambda _: None) -> Looks:
     """Met once the latest half of the run loses little, unless there is an `objection` to it."""
-    for time in _halvings(steps):
+    for time in halvings(steps):
         window = yield time
         if time >= min(steps, FIRST_LOOK) and window.loss <= goal and not objection(window):
             return None
@@ -120,7 +120,7 @@ def learns(steps: int, *, goal: float = GOAL, objection: Objection = lambda _: N
 def settles(steps: int, *, done_from: float = math.inf) -> Looks:
     """Met if the loss in the second half is next to nothing, or well below what it was."""
     earlier, later = [], []
-    for time in _halvings(max(1, steps // 2)):
+    for time in halvings(max(1, steps // 2)):
         if (loss := (yield time).loss) <= _SETTLED and time >= done_from:
             return None
         earlier += [loss] if steps / 16 < time <= steps / 4 else []
@@ -142,7 +142,7 @@ def chooses_well(steps: int, *, first_look: int = FIRST_LOOK, goal: float = math
 
     A bug may take a while to lead a learner astray, so no look before `first_look` counts.
     """
-    for time in _halvings(steps):
+    for time in halvings(steps):
         window = yield time
         shares = window.best_shares
         if time >= min(steps, first_look) and shares.min() >= MOSTLY and window.loss <= goal:

@@ -15,7 +15,7 @@ from scipy import special
 from absel_verify.core.errors import InputError, near_name
 from absel_verify.core.parallel import IN_THIS_PROCESS, RunOptions, run_seeds, seeds_from
 from absel_verify.core.results import Check
-from absel_verify.learners.checks.harness.result import Curve
+from absel_verify.learners.checks.harness.result import Curve, LikelyCause
 from absel_verify.learners.checks.harness.subjects import AnySubject, Breakdown, Subject
 from absel_verify.learners.checks.harness.tasks import Task
 
@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 # A sound learner may miss in so many of its runs, and then fails one check at most so often.
 SLIP, _LEVEL = 0.05, 2e-4
+# The fewest runs that keep that level. The first to meet its goal then settles a check.
+QUICK_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Settings:
     steps: int | None = None
     runs: RunOptions = IN_THIS_PROCESS
     skip: Mapping[str, str] = field(default_factory=dict)  # by a check's whole name: why
+    quick: bool = False
 
 
 @dataclass
@@ -45,12 +48,17 @@ class Findings:
     false_alarm: float = 0.0  # at most, for all of the checks
     left_out: Sequence[str] = ()  # the names of checks that were skipped
     discount: float | None = None  # as measured
+    causes: Sequence[LikelyCause] = ()
     timed_out: bool = False
 
     def broke_down(self, name: str, breakdown: Breakdown) -> Findings:
         self.checks.append(Check(name, breakdown.status, 1, breakdown.detail))
         self.timed_out |= breakdown.timed_out
         return self
+
+    def unless_judged(self, check: Check) -> None:
+        if all(one.name != check.name for one in self.checks):
+            self.checks.append(check)
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,7 @@ def for_each_task(
         "problems": [task.fingerprint for task in tasks],
         "runs": settings.seeds,
         "steps": settings.steps,
+        "quick": settings.quick,
     }
     stored = run_seeds(work, by_seed, name=name, inputs=inputs, options=settings.runs)
     return [Breakdown(*one) if broke else msgspec.convert(one, gives) for broke, one in stored]

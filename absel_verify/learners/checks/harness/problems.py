@@ -27,6 +27,10 @@ def alternate_clearly() -> Problem:
     return Problem.from_arrays([[[0, 1], [1, 0]]] * 2, [[0.9, 0.1], [0.1, 0.9]], name="turns")
 
 
+def sure_turns() -> Problem:
+    return Problem.from_arrays([[[0, 1], [1, 0]]] * 2, [[1, 0], [0, 1]], name="sure-turns")
+
+
 def pump() -> Problem:
     """Action 0 pays 1 once three of action 1 have primed it. A blind agent that sees the others
     play well predicts 1 a step from it, and earns nothing."""
@@ -94,6 +98,36 @@ def river_swim(length: int = 6, bank: float = 0.005) -> Problem:
 
 def bandit(name: str, means: Sequence[float]) -> Problem:
     return Problem.from_arrays(np.ones((1, len(means), 1)), [means], name=name)
+
+
+def three_arms() -> Problem:
+    return bandit("three-arms", [0.9, 0.7, 0.5])
+
+
+def close_arms(gap: float) -> Problem:
+    """Both pay seldom, so that optimistic estimates are not cut off at 1."""
+    return bandit("close-arms", [0.2 + gap / 2, 0.2 - gap / 2])
+
+
+def many_arms(count: int) -> Problem:
+    return bandit("many-arms", [0.7, *[0.3] * (count - 1)])
+
+
+def many_signposts(states: int) -> Problem:
+    """`signpost` with two more actions. They pay nothing, and keep the diameter to log₂ S."""
+    moves, rewards = np.zeros((states, 4, states)), np.zeros((states, 4))
+    moves[:, :2], rewards[:, :2] = 1 / states, signpost(0.4, states).mean_rewards
+    for state, bit in itertools.product(range(states), range(2)):
+        moves[state, 2 + bit, (2 * state + bit) % states] = 1
+    return Problem.from_arrays(moves, rewards, name="many-signposts")
+
+
+def slow_swing(diameter: float) -> Problem:
+    """The two states of Jaksch, Ortner and Auer's lower bound. Only the second pays, and one action
+    gets there twice as fast."""
+    slow, fast = 1 / diameter, 2 / diameter
+    moves = [[[1 - slow, slow], [1 - fast, fast]], [[slow, 1 - slow]] * 2]
+    return Problem.from_arrays(moves, [[0, 0], [1, 1]], name="slow-swing")
 
 
 def signpost(gap: float, states: int = 2) -> Problem:

@@ -50,7 +50,8 @@ class RecordingEnv(gymnasium.Env[Observation, int]):
         if seed is not None:
             self.world.draw_from(self.np_random)
         self._needs_reset = False
-        return self._shown(self.world.reset()), {}
+        # A trainer that seeds every episode must not escape a problem that carries on.
+        return self._shown(self.world.reset(afresh=seed is not None and not self._referee)), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, object]]:
         if self._needs_reset:

@@ -72,6 +72,14 @@ class ProblemFacts(Record, frozen=True, kw_only=True):
     episodes: EpisodeFacts | None = None
 
 
+class LikelyCause(Record, frozen=True, kw_only=True):
+    """`explains` names the failed checks that it may account for."""
+
+    name: str
+    text: str
+    explains: tuple[str, ...]
+
+
 class RegressResult(Result, frozen=True, kw_only=True):
     """`result["name"]` gives the check of that name.
 
@@ -93,6 +101,9 @@ class RegressResult(Result, frozen=True, kw_only=True):
     skipped: tuple[str, ...] = ()
     false_alarm_rate: float | None = None
     measured_discount: float | None = None
+    causes: tuple[LikelyCause, ...] = ()  # the likeliest first
+    bound: str | None = None
+    quick: bool = False
     stopped_by: StoppedBy | None = None
 
     @property

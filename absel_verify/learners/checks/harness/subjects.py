@@ -20,6 +20,7 @@ import numpy as np
 
 from absel_verify.core.errors import InputError, Place, near_name
 from absel_verify.core.factories import find_factory
+from absel_verify.core.results import CheckStatus
 from absel_verify.learners.checks.harness import isolation, problems
 from absel_verify.learners.checks.harness.goals import Referee
 from absel_verify.learners.checks.harness.isolation import Watchdog
@@ -57,7 +58,7 @@ class Breakdown(NamedTuple):
     """Why a job gave nothing. It travels as a JSON list."""
 
     detail: str
-    status: str = "failed"
+    status: CheckStatus = "failed"
     timed_out: bool = False
 
 

@@ -20,7 +20,7 @@ Deal = Callable[[np.random.Generator], Arena]
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """`deal` gives the arena of one run. `cause` is what a failure most likely means.
+    """`deal` gives the arena of one run.
 
     A run of fewer than `telling_steps` shows little. A user's own task has `yardsticks`: unless a
     built-in learner reaches the goal on one of those arenas, a miss may be the problem's fault.
@@ -28,7 +28,6 @@ class Task:
 
     name: str
     claim: str
-    cause: str
     deal: Deal
     goal: goals.Goal = goals.learns
     steps: int = STEPS

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from absel_verify.core.parallel import run_seeds, seeds_from
-from absel_verify.core.results import Check
+from absel_verify.core.results import Check, CheckStatus
 from absel_verify.learners.checks.harness import problems
 from absel_verify.learners.checks.harness.groups import CheckGroup, Findings, Settings, Tolerance
 from absel_verify.learners.checks.harness.result import Curve
@@ -48,8 +48,8 @@ def optimistic_groups(
 
 
 def ucrl2_trials() -> list[Trial]:
-    arms = problems.bandit("three-arms", [0.9, 0.7, 0.5])
-    return [Trial(p.name, truth_of(p)) for p in (problems.alternate(), problems.river_swim(), arms)]
+    listed = problems.alternate(), problems.river_swim(), problems.three_arms()
+    return [Trial(problem.name, truth_of(problem)) for problem in listed]
 
 
 def ucb_ms_trials() -> list[Trial]:
@@ -291,5 +291,5 @@ def _growth(name: str, kind: Kind, several_models: bool, sets: str, settings: Se
         f"the worst regret over {len(_GAPS)} gaps grows as T^{slope:.2f} from T = "
         f"{horizons[0]:.1e} to {horizons[-1]:.1e}; {_SLOPES[0]} to {_SLOPES[1]} passes"
     )
-    status = "passed" if _SLOPES[0] <= slope <= _SLOPES[1] else "failed"
+    status: CheckStatus = "passed" if _SLOPES[0] <= slope <= _SLOPES[1] else "failed"
     return Findings([Check(name, status, len(runs) * len(_GAPS), detail)])

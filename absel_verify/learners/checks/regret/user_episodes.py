@@ -39,7 +39,7 @@ class _Watched(NamedTuple):
 
 def exposed_group(learner: AnySubject, own: Sequence[Task] = ()) -> CheckGroup:
     standard = problems.alternate(), problems.river_swim()
-    tasks = own or [Task(p.name, "", "", always(truth_of(p).arena)) for p in standard]
+    tasks = own or [Task(p.name, "", always(truth_of(p).arena)) for p in standard]
     names = tuple(f"{learner.name}/{rule}" for rule in invariants.RULES)
     return CheckGroup(names, functools.partial(_find, learner, tasks))
 
