@@ -17,17 +17,15 @@ from absel_verify.learners.running import Match
 from absel_verify.learners.state_models import StateModel, of_observation
 from benchmarks.record import table, write_report
 
-# The rovers and the ring are made small, as the learners hold states² × actions counts.
+# Two are made small, as the learners hold states² × actions counts.
 MODELS = {
     "figure-1": {},
     "hover": {},
     "inventory": {},
-    "n-component-bandit": {},
+    "n-component-bandit": {"n": 2},
     "reversed-controls": {},
-    "small-or-large": {},
     "two-arm-bandit": {},
     "ring": {"n": 3},
-    "mars-rover": {"size": 3, "ditches": 1},
 }
 STEPS, SHORT_STEPS = 10**7, 20_000
 
@@ -104,8 +102,8 @@ def main() -> None:
             ],
             rows,
         ),
-        f"`ring` has 3 machines, and `mars-rover` 3 × 3 squares and one ditch. Left out: "
-        f"{'; '.join([*left_out, '`extended-rover`, which is too large'])}.",
+        f"`ring` has 3 machines, and `n-component-bandit` 2 components. Left out: "
+        f"{'; '.join([*left_out, 'the rovers and `small-or-large`, which are too large'])}.",
         f"In {runs:,} further runs of {SHORT_STEPS:,} steps, the sets by KL eliminated {gone} "
         f"bisimulations. The runs go in turn to {', '.join(t.problem.name for t, _ in small)}.",
     )

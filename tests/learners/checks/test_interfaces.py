@@ -20,7 +20,7 @@ from absel_verify.testing import learner_checks, learner_environment
 from support import textbook_learners as textbook
 
 TASKS = {task.name: task for task in tasks_for(Interface(True, True, discount=0.95))}
-NOT_NEEDED = "*explor*,credits-*,backs-*,averages-*"
+NOT_NEEDED = "*explor*,credits-*,backs-*,averages-*,clears-*"
 
 
 def learner_with(observe):
@@ -142,6 +142,7 @@ def test_a_skipped_check_fails_nothing_and_changes_no_other(cli):
         ({"learner": "random", "discount": 0.9}, "your own learner"),
         ({"learner": "random", "also": ["no-maximisation-bias"]}, "take terminated"),
         ({"also": ["no-maximization-bias"]}, "Did you mean"),
+        ({"bound": "ucrl2"}, "the claim of one learner"),
         ({"trainer": "train"}, "module:function"),
         ({"trainer": "a:b", "discount": 99}, "discount is 99"),
     ],

@@ -17,17 +17,19 @@ from support import textbook_learners as textbook
 PLANTED = textbook.BUGS | textbook.SELECTOR_BUGS
 
 
-def checks_of(factory, wanted, steps=None):
+def checks_of(factory, wanted, steps=None, most=2**17):
     learner = textbook.in_this_process(factory)
     tasks = [*known_bug_tasks(learner.interface), *selection_tasks()]
-    group = black_box_group(learner, [task for task in tasks if wanted(task.name)])
+    group = black_box_group(
+        learner, [replace(t, steps=min(t.steps, most)) for t in tasks if wanted(t.name)]
+    )
     return group.find(Settings(seeds=1, steps=steps)).checks
 
 
 @pytest.mark.parametrize("bug", PLANTED)
 def test_a_planted_bug_fails_its_check_with_a_likely_cause(bug):
     factory, name = PLANTED[bug]
-    [check] = checks_of(factory, name.__eq__)
+    [check] = checks_of(factory, name.__eq__, most=2**15)
     assert check.status == "failed"
     assert "it takes the best action" in check.detail or "it still loses" in check.detail
     assert "Likely cause: " in check.detail

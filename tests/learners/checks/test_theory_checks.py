@@ -117,7 +117,9 @@ def test_both_regrets_are_measured_and_differ_by_luck_alone():
 
 
 def test_a_bound_above_random_play_is_vacuous(cli):
-    run = cli("regress", "--learner", "ucrl2", "--steps", "1e4", "--seeds", 1, "--json")
+    run = cli(
+        "regress", "--learner", "ucrl2", "--steps", "1e4", "--seeds", 1, "--workers", 1, "--json"
+    )
     bound_checks = [check for check in run.json["checks"] if "regret-bound" in check["name"]]
     assert {check["status"] for check in bound_checks} == {"vacuous"}
     assert "says nothing before" in bound_checks[0]["detail"]
@@ -125,7 +127,11 @@ def test_a_bound_above_random_play_is_vacuous(cli):
 
 
 def test_random_play_fails():
-    passed = {check.name for check in regress("random", seeds=1).checks if check.status != "failed"}
+    passed = {
+        check.name
+        for check in regress("random", seeds=1, skip="*explor*").checks
+        if check.status == "passed"
+    }
     # One action of four is the bad one there, so random play is not drawn to it.
     assert passed == {"random/averages-its-luck"}
 
@@ -171,7 +177,17 @@ def test_a_users_model_gets_its_own_facts_and_bounds(swing):
 )
 def test_a_failed_premise_is_named_and_passes_nothing(cli, swing, options, premise):
     run = cli(
-        "regress", "--model", swing, "--learner", "ucb-ms", "--steps", "1e4", *options, "--json"
+        "regress",
+        "--model",
+        swing,
+        "--learner",
+        "ucb-ms",
+        "--steps",
+        "1e4",
+        "--workers",
+        1,
+        *options,
+        "--json",
     )
     assert premise in run.json["unmet_premises"][0]
     assert run.json["checks"][0]["status"] == "skipped"

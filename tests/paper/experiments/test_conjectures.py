@@ -1,8 +1,11 @@
 """What the paper proposes or leaves open, each with few runs."""
 
+from dataclasses import replace
+
 import pytest
 
-from absel_verify import check, reproduce
+from absel_verify import build_model, check, reproduce, selection_of
+from absel_verify.learners import Scheme, SwitchingLearner
 from absel_verify.paper.experiments.conjectures import ADS, toll_road
 from absel_verify.paper.experiments.extensions import Linear, Sweeping, ViewValues
 from absel_verify.report.page import Figure
@@ -32,7 +35,7 @@ def test_the_toll_roads_candidates_are_what_the_experiment_says():
 
 def test_only_q_learning_switches_are_misled_by_a_non_markov_candidate():
     result = reproduce("non-markov", runs=10)
-    assert {claim.status for claim in result.checks} == {"passed"}
+    assert [claim.status for claim in result.checks] == ["passed"] * 8
     found = means(result)
     assert found["Q-learning"] < 1 < 1.5 < min(found["MC"], found["n-step"])
 
@@ -42,9 +45,33 @@ def test_switching_at_every_step_beats_monte_carlo_on_the_plain_rover():
     assert found["MC, 5"] < found["n-step, always"] < found["n-step, always, shared"]
 
 
-def test_the_later_readings_come_close_to_two_rows_of_table_10():
-    statuses = {row.method: row.status for row in reproduce("rover-readings", runs=4).rows}
-    assert statuses["n-step, border, stripes"] == statuses["n-step, always, shared"] == "reproduced"
+def test_the_later_readings_come_close_to_three_rows_of_table_10():
+    result = reproduce("rover-readings", runs=4)
+    missed = [row.method for row in result.rows if row.status != "reproduced"]
+    assert missed == ["Q-learning, border, stripes"]
+    curves = {curve.method: curve.mean for curve in result.figures[0].curves}
+    around_300 = {name: sum(curve[25:35]) for name, curve in curves.items()}
+    assert around_300["n-step, always, swapped"] > around_300["perfect information"]
+
+
+@pytest.mark.parametrize(
+    ("reading", "action_value", "switch_value"),
+    [
+        (Scheme("q-learning"), 0, 0),
+        (Scheme("q-learning", bootstraps_late=True), 0.5, 0),
+        (Scheme("n-step", epsilon=1), 0.5, 0.5),
+        (Scheme("n-step", epsilon=1, skips_exploration=True), 0, 0),
+    ],
+)
+def test_what_each_reading_passes_back_in_two_episodes(reading, action_value, switch_value):
+    cell = {"values": "range(3)", "start": 0, "next": "min(cell + 1, 2)"}
+    spec = {"components": {"cell": cell}, "reward": "cell", "terminal": "cell == 2"}
+    model = build_model(**spec, discount=0.5, abstractions={"all": ["cell"]})
+    selection = selection_of(model, switch=["cell"], always=True)
+    learner = SwitchingLearner(model, replace(reading, decay=0, switch_decay=0), selection)
+    learner.train(2)
+    assert learner.action_values("all", [0])["act"] == action_value
+    assert learner.switch_values([0])["all"] == switch_value
 
 
 def test_switching_helps_sweeping_and_linear_learners():

@@ -81,7 +81,7 @@ def martingale_bound(squared_ranges: float, delta: float) -> float:
     return math.sqrt(variance * math.log(variance / delta**2))
 
 
-def vacuous_until(bound: Callable[[float], float], random_loss: float) -> float:
+def vacuous_until(bound: Callable[[float], float], random_loss: float, first: int = 1) -> float:
     """The horizon from which `bound` is below what random play loses."""
 
     def excess(log_steps: float) -> float:
@@ -89,4 +89,6 @@ def vacuous_until(bound: Callable[[float], float], random_loss: float) -> float:
 
     if random_loss <= 0 or excess(_LOG_FARTHEST) >= 0:
         return math.inf
-    return math.exp(optimize.brentq(excess, 0, _LOG_FARTHEST))
+    if excess(math.log(first)) < 0:
+        return first
+    return math.exp(optimize.brentq(excess, math.log(first), _LOG_FARTHEST))

@@ -35,6 +35,7 @@ from absel_verify.learners.checks.harness.subjects import (
     UserSubject,
 )
 from absel_verify.learners.checks.harness.tasks import Shuffled, Task, always
+from absel_verify.learners.checks.regret.bounds import vacuous_until
 from absel_verify.learners.checks.regret.formula import Formula
 from absel_verify.learners.checks.regret.invariants import RUNS
 from absel_verify.learners.problem import Problem
@@ -88,8 +89,7 @@ class Held:
         self._deal = Shuffled(problem, alike=selects) if shuffles else always(arena)
         others = arena.candidates or [np.zeros(problem.n_states, int)]
         self._candidates = [*others, np.arange(problem.n_states)] if selects else []
-        times = (_FIRST_STEP * 2 ** (k / 16) for k in range(16 * 100))
-        self.bites_at = next((t for t in times if self.limit(t) < self.random_loss * t), math.inf)
+        self.bites_at = vacuous_until(self.limit, self.random_loss, _FIRST_STEP)
 
     def task(self, name: str, goal: goals.Goal, steps: int) -> Task:
         def deal(rng: np.random.Generator) -> Arena:
