@@ -21,9 +21,9 @@ if TYPE_CHECKING:
         PolicyLike,
     )
     from absel_verify.core.files import PathLike
+    from absel_verify.formats.importers.sensor_names import Names
     from absel_verify.live.agent.results import AgentCostResult, AgentSuggestResult
     from absel_verify.live.agent.retraining import Trainer
-    from absel_verify.live.agent.sensors import Names
     from absel_verify.live.agent.stand_ins import SensorPolicy
     from absel_verify.model.policy import Policy
     from absel_verify.model.spec.candidates import LabelsLike

@@ -17,7 +17,7 @@ import typer
 from absel_verify.cli.overwriting import REPORT_OPTIONS
 from absel_verify.cli.status_line import erase_progress
 from absel_verify.core.files import write_text
-from absel_verify.core.results import Document, Result, UntypedResult
+from absel_verify.core.results import Document, Outcome, Result
 from absel_verify.report.views import page_of
 
 Command = TypeVar("Command", bound=Callable[..., object])
@@ -51,7 +51,7 @@ class Reported:
     json_data: Document
 
 
-def reporting(command: Callable[..., Result | UntypedResult | Reported]) -> Callable[..., NoReturn]:
+def reporting(command: Callable[..., Result | Reported]) -> Callable[..., NoReturn]:
     """`command` with the output options. Its result is shown, written, and sets the status."""
 
     @functools.wraps(command)
@@ -97,4 +97,4 @@ def _write(found: Reported, wanted: OutputOptions) -> int:
             if path := getattr(wanted, name):
                 renderer = importlib.import_module(f"absel_verify.report.renderers.{name}")
                 write_text(path, renderer.render(found.documents))
-    return min((page.exit_status for page in pages if page.exit_status), default=0)
+    return Outcome.worst(page.outcome for page in pages).exit_status

@@ -23,10 +23,6 @@ RESULT_FORMAT = 1
 
 Document = dict[str, Any]
 
-# Field metadata for what stays in Python and out of the document.
-NOT_IN_JSON = {"json": False}
-
-
 _EXACT_NUMBER = re.compile(r"(-?\d+)(?:/([1-9]\d*))?")
 
 CheckStatus = Literal["passed", "failed", "vacuous", "skipped"]
@@ -100,23 +96,6 @@ def _exact_number(wanted: type, text: object) -> Fraction:
 
 
 @dataclasses.dataclass(frozen=True)
-class UntypedResult:
-    """A result whose view still reads its JSON."""
-
-    kind: ClassVar[str]
-
-    def to_dict(self) -> Document:
-        """The result as JSON data: exact numbers are strings, and what is missing is None."""
-        return {"format": RESULT_FORMAT, "kind": self.kind, "version": __version__, **plain(self)}
-
-    def _repr_html_(self) -> str:
-        # Jupyter asks the object itself, so this one import has to point upwards.
-        from absel_verify.report.renderers.html import render_fragment
-
-        return render_fragment(self.to_dict())
-
-
-@dataclasses.dataclass(frozen=True)
 class Check:
     """One named check of `theorems` or `regress`: passed, failed, vacuous or skipped."""
 
@@ -142,8 +121,7 @@ def plain(item: Any) -> Any:
         values = msgspec.structs.astuple(item)
         return dict(zip(item.__struct_encode_fields__, map(plain, values), strict=True))
     if dataclasses.is_dataclass(item):
-        fields = (f.name for f in dataclasses.fields(item) if f.metadata.get("json", True))
-        return {name: plain(getattr(item, name)) for name in fields}
+        return {field.name: plain(getattr(item, field.name)) for field in dataclasses.fields(item)}
     if isinstance(item, Mapping):
         return {str(key): plain(value) for key, value in item.items()}
     if isinstance(item, list | tuple):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 
+import msgspec
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
@@ -21,6 +22,7 @@ from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike
 from absel_verify.core.parallel import RunOptions, run_all
 from absel_verify.core.progress import announce
+from absel_verify.formats.importers.sensor_names import Names
 from absel_verify.formats.sources import is_simulator, simulator_of
 from absel_verify.logs.audit_result import AuditedAbstraction, AuditResult, TestKind
 from absel_verify.logs.data.log import Log
@@ -30,11 +32,12 @@ from absel_verify.logs.features.expressions import log_scope
 from absel_verify.logs.features.observed import EncoderLike, encoded
 from absel_verify.logs.independence.e_values import holm
 from absel_verify.logs.independence.findings import AuditSettings
-from absel_verify.logs.rollouts import PolicyLike, policy_name
-from absel_verify.logs.simulate import simulated_log
+from absel_verify.logs.rollouts import PolicyLike, logging_policy, policy_name
+from absel_verify.logs.simulate import renamed, simulated_log
 from absel_verify.model.factored_mdp import Abstraction, Model, keeping
 from absel_verify.model.memory import with_frames
 from absel_verify.model.spec.candidates import candidates_in, read_candidates
+from absel_verify.simulation.agents import AgentLike
 
 # Each thread holds several arrays as long as the log, so more would cost too much memory.
 _THREADS = 2
@@ -71,6 +74,9 @@ def audit(
     find_frames: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
+    agent: AgentLike | None = None,
+    vecnormalize: PathLike | None = None,
+    names: Names | None = None,
 ) -> AuditResult:
     """Test whether earlier steps help to predict what follows an abstract state and action.
 
@@ -102,6 +108,9 @@ def audit(
         find_frames: Also find the fewest frames, up to `depth`, that are not rejected.
         workers: How many processes share the abstractions. By default two threads do.
         scheduler: The address of a Dask scheduler to use instead.
+        agent: A trained agent, as `cost` takes it, in place of `policy`.
+        vecnormalize: The file of the `VecNormalize` that the agent was trained with.
+        names: Names for the features, in order: a list, text with commas, or a file.
 
     Returns:
         For each abstraction its verdict, the effect, what to add, and what size was ruled out or
@@ -118,10 +127,13 @@ def audit(
     _check_options(settings)
     options = RunOptions(workers=workers, scheduler=scheduler)
     simulator = simulator_of(source, constants, instance) if is_simulator(source) else None  # type: ignore[arg-type]
-    if simulator is None and (steps is not None or constants or instance or policy):
+    if simulator is None and (steps is not None or constants or instance or policy or agent):
         cause = "steps, constants, an instance and a policy go with a simulator"
         raise InputError(cause, "Leave them out.")
     model = simulator if isinstance(simulator, Model) else None
+    if model and names is not None:
+        raise InputError("a model's components have their names", "Leave out --names.")
+    playing = logging_policy(simulator, policy, agent, vecnormalize)
 
     def prepared(log: Log, noise: float = 0) -> tuple[Examiner, list[FramedAbstraction]]:
         chosen = _chosen(log, model, (keep, drop, abstractions), leave_one_out)
@@ -138,16 +150,16 @@ def audit(
         abstractions = list(abstractions)
     noise = 0.0
     if simulator is None:
-        examiner, tasks = prepared(read_log(source, columns, ignore))  # type: ignore[arg-type]
+        examiner, tasks = prepared(_named(read_log(source, columns, ignore), names))  # type: ignore[arg-type]
     else:
         steps = DEFAULT_STEPS if steps is None else steps
-        pilot = min(steps, _PILOT_STEPS) if policy else steps
-        examiner, tasks = prepared(simulated_log(simulator, pilot, seed, policy, 0, ignore))
+        pilot = min(steps, _PILOT_STEPS) if playing else steps
+        examiner, tasks = prepared(simulated_log(simulator, pilot, seed, playing, 0, ignore, names))
         with threadpool_limits(1):
-            if policy and any(examiner.needs_exploration(task.asked) for task in tasks):
+            if playing and any(examiner.needs_exploration(task.asked) for task in tasks):
                 noise = _ACTION_NOISE
         if noise or pilot < steps:
-            log = simulated_log(simulator, steps, seed, policy, noise, ignore)
+            log = simulated_log(simulator, steps, seed, playing, noise, ignore, names)
             examiner, tasks = prepared(log, noise)
     found = _examined(examiner, tasks, options)
     adjusted = holm([result.p_value for result in found])
@@ -167,9 +179,17 @@ def audit(
         ),
         floor=floor,
         frames=frames,
-        policy=None if policy is None else policy_name(policy),
+        policy=policy_name(playing) if playing else None,
         action_noise=noise,
     )
+
+
+def _named(log: Log, names: Names | None) -> Log:
+    if names is None:
+        return log
+    features = renamed(log.features, names)
+    summary = msgspec.structs.replace(log.summary, features=tuple(features))
+    return replace(log, summary=summary, features=features, families={})
 
 
 def _framed(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import gymnasium
 import numpy as np
@@ -12,10 +12,14 @@ from gymnasium.spaces import Box, Discrete
 
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.factories import find_factory
+from absel_verify.core.files import PathLike
 from absel_verify.core.progress import announce
-from absel_verify.formats.importers.environments import factors_of, layers_of, name_of
+from absel_verify.formats.importers.environments import factors_of, name_of
+from absel_verify.formats.importers.sensor_names import own_names, shows_its_core
 from absel_verify.logs.data.columns import Array
 from absel_verify.logs.data.table import unused_name
+from absel_verify.simulation.agents import Agent, AgentLike, agent_of
+from absel_verify.simulation.spaces import layout_of
 
 MAX_FEATURES = 1000
 
@@ -23,28 +27,55 @@ MAX_FEATURES = 1000
 Environment: TypeAlias = gymnasium.Env[Any, Any]
 PolicyLike: TypeAlias = Callable[[Any, np.random.Generator], object] | str
 """`function(observation, rng)`, which gives the action, or its name as module:function."""
-Act: TypeAlias = Callable[[object], object]
+Act: TypeAlias = Callable[[object, int], object]
+"""From an observation, and the steps that its episode has had, to the action."""
 
-_FEATURE_NAMES = {
-    "CartPoleEnv": ("position", "velocity", "angle", "angular_velocity"),
-    "MountainCarEnv": ("position", "velocity"),
-    "Continuous_MountainCarEnv": ("position", "velocity"),
-    "PendulumEnv": ("cos_angle", "sin_angle", "angular_velocity"),
-}
 _WRAP_IT = "Wrap the environment so that it shows the features to test."
 # Larger bounds, such as the largest float, stand for no bound.
 _LARGEST_BOUND = 1e15
 
 
-def policy_name(policy: PolicyLike) -> str:
+def logging_policy(
+    simulator: object,
+    policy: PolicyLike | None,
+    agent: AgentLike | None,
+    vecnormalize: PathLike | None,
+) -> PolicyLike | Agent | None:
+    """Whichever was given. On a model an agent is a function, as a policy is."""
+    if policy is not None and agent is not None:
+        raise InputError("both a policy and an agent are given", "Leave one out.")
+    space = getattr(simulator, "action_space", None)
+    if agent is not None and space is not None:
+        return agent_of(agent, layout_of(space, "action"), vecnormalize)
+    if vecnormalize is not None:
+        raise InputError("vecnormalize goes with an agent on an environment", "Leave it out.")
+    return policy if agent is None else cast(PolicyLike, agent)
+
+
+def policy_name(policy: PolicyLike | Agent) -> str:
+    if isinstance(policy, Agent):
+        return policy.name
     return policy if isinstance(policy, str) else getattr(policy, "__name__", "a function")
 
 
-def load_policy(policy: PolicyLike, rng: np.random.Generator) -> Act:
-    """A function from an observation to an action. What the policy raises is bad input."""
+def _played_by(agent: Agent, rng: np.random.Generator) -> Act:
+    actor = agent.start([0])
+
+    def act(observation: object, step: int) -> object:
+        nonlocal actor
+        actor = actor if step else agent.start([int(rng.integers(2**31))])
+        return actor([observation], [0])[0]
+
+    return act
+
+
+def load_policy(policy: PolicyLike | Agent, rng: np.random.Generator) -> Act:
+    """What the policy raises is bad input."""
+    if isinstance(policy, Agent):
+        return _played_by(policy, rng)
     function = find_factory(policy) if isinstance(policy, str) else policy
 
-    def act(observation: object) -> object:
+    def act(observation: object, _: int) -> object:
         try:
             return function(observation, rng)
         except Exception as error:  # a user's function may raise anything
@@ -130,7 +161,9 @@ def _run(
         if len(states[-1]) != len(names):
             cause = f"one observation has {len(names):,} numbers and another {len(states[-1]):,}"
             raise InputError(cause, _WRAP_IT)
-        action = valid_action(act(observation), env.action_space) if act else explorer.random(info)
+        action = (
+            valid_action(act(observation, step), env.action_space) if act else explorer.random(info)
+        )
         if act and noise:
             action = explorer.noisy(action, noise, episode, info)
         # An action of several numbers is logged as a printed list, which reads back as a family.
@@ -149,8 +182,7 @@ def observed_features(
     env: Environment, example: object
 ) -> tuple[list[str], Callable[[object], list[object]]]:
     """The names of an observation's features, and how to get their values."""
-    core, unchanged = getattr(env, "unwrapped", env), _shows_its_core(env)
-    factors = factors_of(env) if unchanged else None
+    factors = factors_of(env) if shows_its_core(env) else None
     width = len(_values(example))
     if factors and width in (1, len(factors[0])):
         names, decode = factors
@@ -158,22 +190,11 @@ def observed_features(
     if width > MAX_FEATURES:
         cause = f"an observation has {width:,} numbers, over the limit of {MAX_FEATURES:,}"
         raise InputError(cause, _WRAP_IT)
-    known = _FEATURE_NAMES.get(type(core).__name__, ()) if unchanged else ()
-    if len(known) == width:
-        return list(known), _values
+    if len(known := own_names(env)) == width:
+        return known, _values
     stem = "" if isinstance(example, Mapping) else "obs" if np.iterable(example) else "state"
     taken: set[str] = set()
     return [unused_name(name, taken) for name in _names(stem, example)], _values
-
-
-def _shows_its_core(env: Environment) -> bool:
-    """A wrapper that changes the observation makes the names of the inner one wrong."""
-    *wrappers, core = layers_of(env)
-    return not any(
-        isinstance(one, gymnasium.ObservationWrapper)
-        or one.observation_space is not core.observation_space
-        for one in wrappers
-    )
 
 
 def _parts(item: object) -> list[tuple[object, object]] | None:

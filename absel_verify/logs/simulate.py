@@ -18,6 +18,7 @@ from absel_verify.core.files import PathLike
 from absel_verify.core.progress import announce
 from absel_verify.core.results import listed
 from absel_verify.formats.importers.environments import name_of
+from absel_verify.formats.importers.sensor_names import Names, given_names
 from absel_verify.formats.sources import simulator_of
 from absel_verify.logs.data.columns import Array, Column, words_column
 from absel_verify.logs.data.log import Log, log_of
@@ -28,10 +29,12 @@ from absel_verify.logs.rollouts import (
     PolicyLike,
     chance_of_random_action,
     load_policy,
+    logging_policy,
     run_environment,
 )
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.factored_mdp import Model, State
+from absel_verify.simulation.agents import Agent, AgentLike
 
 if TYPE_CHECKING:
     from absel_verify.simulation.compiled import Rollout
@@ -50,6 +53,9 @@ def simulate(
     instance: PathLike | None = None,
     policy: PolicyLike | None = None,
     action_noise: float = 0.0,
+    agent: AgentLike | None = None,
+    vecnormalize: PathLike | None = None,
+    names: Names | None = None,
 ) -> pd.DataFrame:
     """A log of a model or an environment, with one row a step.
 
@@ -68,6 +74,9 @@ def simulate(
         action_noise: From 0 to 1. The policy's real actions get Gaussian noise of this size, in
             units of half their range. Other actions are replaced by a random one with this chance,
             and with a tenth of it in every other episode.
+        agent: A trained agent, as `cost` takes it, in place of `policy`.
+        vecnormalize: The file of the `VecNormalize` that the agent was trained with.
+        names: Names for the features, in order: a list, text with commas, or a file.
 
     Returns:
         The columns `episode` and `step`, the features, then `action`, `reward`, `terminated` and
@@ -83,27 +92,36 @@ def simulate(
     if not 0 <= action_noise <= 1:
         raise InputError(f"the action noise is {action_noise}", "Give a number from 0 to 1.")
     simulator = simulator_of(source, constants, instance)
-    features, rest = _sample(simulator, steps, seed, policy, action_noise)
-    names = {name: name for name in features}
+    playing = logging_policy(simulator, policy, agent, vecnormalize)
+    features, rest = _sample(simulator, steps, seed, playing, action_noise)
+    features = renamed(features, names)
+    titles = {name: name for name in features}
     for name in features.keys() & ROLES:
-        while names[name] in features:
-            names[name] = f"state_{names[name]}"
+        while titles[name] in features:
+            titles[name] = f"state_{titles[name]}"
     first = {role: rest.pop(role) for role in ("episode", "step")}
-    columns = first | {names[name]: column for name, column in features.items()} | rest
+    columns = first | {titles[name]: column for name, column in features.items()} | rest
     # Narrow integers would overflow in a user's arithmetic.
     wide = {k: np.int64 for k, column in columns.items() if column.dtype.kind == "i"}
     return pd.DataFrame(columns, copy=False).astype(wide)
+
+
+def renamed(features: Mapping[str, Column], names: Names | None) -> Columns:
+    new = features if names is None else given_names(names, len(features))
+    return dict(zip(new, features.values(), strict=True))
 
 
 def simulated_log(
     simulator: Model | Environment,
     steps: int,
     seed: int,
-    policy: PolicyLike | None,
+    policy: PolicyLike | Agent | None,
     noise: float,
     ignore: Sequence[str],
+    names: Names | None = None,
 ) -> Log:
     features, rest = _sample(simulator, steps, seed, policy, noise)
+    features = renamed(features, names)
     # No feature can be named like these, so a component may be called `step`.
     columns = {role: f"`{role}`" for role in rest}
     frame = pd.DataFrame(features | {columns[role]: rest[role] for role in rest}, copy=False)
@@ -113,7 +131,11 @@ def simulated_log(
 
 
 def _sample(
-    simulator: Model | Environment, steps: int, seed: int, policy: PolicyLike | None, noise: float
+    simulator: Model | Environment,
+    steps: int,
+    seed: int,
+    policy: PolicyLike | Agent | None,
+    noise: float,
 ) -> tuple[Columns, Columns]:
     """The features, and the other columns of a log."""
     if not isinstance(steps, int | np.integer) or not 1 <= steps <= MAX_STEPS:
@@ -138,7 +160,7 @@ def _played(model: Model, steps: int, rng: np.random.Generator, act: Act, noise:
 
     def choose(episode: int, state: State) -> Value:
         chosen, available = (
-            act(dict(zip(model.components, state, strict=True))),
+            act(dict(zip(model.components, state, strict=True)), 0),
             sampler.available_actions(state),
         )
         if np.ndim(chosen) or chosen not in available:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from absel_verify.core.errors import ExitStatus
-from absel_verify.core.results import Document
-from absel_verify.report.page import Mark, Page, overall_tone
+from absel_verify.core.results import Document, Outcome
+from absel_verify.report.page import TONE_OF_OUTCOME, Mark, Page
 
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
@@ -29,12 +28,12 @@ def origin(document: Document) -> list[tuple[str, str]]:
 
 
 def merged_decision(pages: Sequence[Page]) -> Mark:
-    statuses = [page.exit_status for page in pages]
+    outcomes = [page.outcome for page in pages]
     words = {
-        ExitStatus.FAILED: "with a failure",
-        ExitStatus.UNDECIDED: "undecided",
-        ExitStatus.PASSED: "in order",
+        Outcome.FAILED: "with a failure",
+        Outcome.UNDECIDED: "undecided",
+        Outcome.PASSED: "in order",
     }
-    counts = (f"{statuses.count(key)} {word}" for key, word in words.items() if key in statuses)
-    tone = overall_tone([case for page in pages for case in page.cases])
+    counts = (f"{outcomes.count(key)} {word}" for key, word in words.items() if key in outcomes)
+    tone = TONE_OF_OUTCOME[Outcome.worst(outcomes)]
     return Mark(f"Of {len(pages)} results, {', '.join(counts)}", tone)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from absel_verify.core.errors import ExitStatus
 from absel_verify.core.results import Outcome
 
 
@@ -98,19 +97,4 @@ class Page:
     decision: Mark
     blocks: Sequence[Block]
     cases: Sequence[Case] = ()
-    outcome: Outcome | None = None
-
-    @property
-    def exit_status(self) -> ExitStatus:
-        return self.outcome.exit_status if self.outcome else exit_status(self.cases)
-
-
-def exit_status(cases: Sequence[Case]) -> ExitStatus:
-    statuses = {Tone.BAD: ExitStatus.FAILED, Tone.UNDECIDED: ExitStatus.UNDECIDED}
-    return statuses.get(overall_tone(cases), ExitStatus.PASSED)
-
-
-def overall_tone(cases: Sequence[Case]) -> Tone:
-    """The worst tone among the cases."""
-    tones = {case.tone for case in cases}
-    return next((tone for tone in (Tone.BAD, Tone.UNDECIDED) if tone in tones), Tone.GOOD)
+    outcome: Outcome = Outcome.UNDECIDED  # `page_of` sets it to the result's

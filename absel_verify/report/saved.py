@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import json
-from typing import TypeVar, cast
 
 import msgspec
 
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, read_text
 from absel_verify.core.results import RESULT_FORMAT, Document
-from absel_verify.report.records import RECORDS, MergedDocument, SavedHeader
-from absel_verify.report.views import KINDS, kind_of, result_type
-
-T = TypeVar("T")
+from absel_verify.report.views import KINDS, kind_of, page_of
 
 MAX_FILE_BYTES = 500_000_000
 MERGED = "report"
 
 _SAVE_ONE = "Save one with --json, as in absel-verify check MODEL --json > result.json."
+
+
+class _Header(msgspec.Struct):
+    format: int
+    kind: str
+
+
+class _Merged(msgspec.Struct):
+    results: list[Document]
 
 
 def read_documents(path: PathLike) -> list[Document]:
@@ -31,20 +36,20 @@ def read_documents(path: PathLike) -> list[Document]:
         raise InputError(f"this is not valid JSON ({error.msg})", _SAVE_ONE, place) from None
     except RecursionError:
         raise _damaged("it is nested too deeply", place) from None
-    is_merged = _kind(document, place) == MERGED
-    if is_merged:
-        _decode(document, MergedDocument, place)
-    documents: list[Document] = document["results"] if is_merged else [document]
-    for one in documents:
-        if (kind := _kind(one, place)) == MERGED:
-            raise _damaged("a merged result holds another", place)
-        if struct := result_type(kind):
-            try:
-                struct.from_dict(one)
-            except msgspec.ValidationError as error:
-                raise _damaged(str(error), place) from None
-        else:
-            _decode(one, RECORDS[kind], place)
+    try:
+        documents = [document]
+        if _kind(document, place) == MERGED:
+            documents = msgspec.convert(document, _Merged).results
+        for one in documents:
+            if _kind(one, place) == MERGED:
+                raise _damaged("a merged result holds another", place)
+            page_of(one)
+    except msgspec.ValidationError as error:
+        raise _damaged(str(error), place) from None
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise _damaged(f"its parts do not fit together: {error!r}"[:200], place) from error
     return documents
 
 
@@ -52,25 +57,18 @@ def merged(documents: list[Document]) -> Document:
     return {"format": RESULT_FORMAT, "kind": MERGED, "results": documents}
 
 
-def _kind(document: object, place: Place) -> str:
+def _kind(document: Document, place: Place) -> str:
     try:
-        header = msgspec.convert(document, SavedHeader)
+        header = msgspec.convert(document, _Header)
     except msgspec.ValidationError:
         raise InputError("this is not a saved result", _SAVE_ONE, place) from None
-    kind, version = kind_of(cast(Document, document)), header["format"]
-    if kind in ("certificate", "baseline"):
+    kind, version = kind_of(document), header.format
+    if kind in ("certificate", "regress-baseline", "sensor-policy"):
         raise InputError(f"this is a {kind}, and not a saved result", _SAVE_ONE, place)
     if version != RESULT_FORMAT or kind not in (*KINDS, MERGED):
         cause = f"it is a '{kind}' result in format {version}, which this version cannot read"
         raise InputError(cause, "Upgrade.", place)
     return kind
-
-
-def _decode(document: object, record: type[T], place: Place) -> T:
-    try:
-        return msgspec.convert(document, record)
-    except msgspec.ValidationError as error:
-        raise _damaged(str(error), place) from None
 
 
 def _damaged(cause: str, place: Place) -> InputError:

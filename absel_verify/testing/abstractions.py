@@ -7,7 +7,7 @@ from typing import Any
 
 from absel_verify.analysis.check import check
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
-from absel_verify.core.results import Document
+from absel_verify.core.results import Document, Outcome
 from absel_verify.formats.sources import load
 from absel_verify.model.spec.candidates import read_candidates
 from absel_verify.report.page import Tone
@@ -93,7 +93,10 @@ def abstraction_tests(
 
 def _assert_all_hold(document: Document) -> None:
     __tracebackhide__ = True
-    for case in page_of(document).cases:
+    page = page_of(document)
+    for case in page.cases:
         if case.tone is not Tone.GOOD:
             where = f"{case.name} of {document['model']['name']}"
             raise AssertionError(f"{where}: {case.message}\n{case.detail}".strip())
+    if page.outcome != Outcome.PASSED:
+        raise AssertionError(page.decision.text)

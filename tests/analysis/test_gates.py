@@ -107,7 +107,7 @@ def test_what_passes_on_a_model_is_undecided_on_an_estimate(run, fitted):
     assert run(load("two-arm-bandit")).outcome == "passed"
     result = run(fitted)
     assert (result.outcome, "is an estimate" in headline(result)) == ("undecided", True)
-    assert page_of(result.to_dict()).exit_status == 3
+    assert result.outcome == "undecided"
 
 
 def test_the_assertions_fail_on_an_estimate(fitted):

@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from absel_verify.report.records import RECORDS
-from absel_verify.report.views import KINDS
+from absel_verify import InputError
+from absel_verify.report.saved import read_documents
+from absel_verify.report.views import KINDS, kind_of
 
 STORED = sorted((Path(__file__).parent.parent / "stored").glob("format-*/*.json"))
 
@@ -35,7 +36,7 @@ def test_merged_results_can_be_merged_again(cli, saved, tmp_path):
 
 
 def test_there_is_a_stored_result_of_each_kind():
-    assert {json.loads(path.read_text())["kind"] for path in STORED} == set(KINDS) == set(RECORDS)
+    assert {kind_of(json.loads(path.read_text())) for path in STORED} == set(KINDS)
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -65,3 +66,24 @@ def test_a_damaged_result_is_bad_input(cli, saved, damage, message):
     assert run.status == 2
     assert message in run.err
     assert "check.json" in run.err
+
+
+def without_each_key(item):
+    """Copies of JSON data that each lack one key. Only the first item of a list is varied."""
+    if isinstance(item, list) and item:
+        yield from ([first, *item[1:]] for first in without_each_key(item[0]))
+    for key in item if isinstance(item, dict) else ():
+        yield {k: v for k, v in item.items() if k != key}
+        yield from (item | {key: inner} for inner in without_each_key(item[key]))
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
+def test_a_missing_key_is_bad_input_or_does_no_harm(path, tmp_path):
+    refused = 0
+    for damaged in without_each_key(json.loads(path.read_text())):
+        (file := tmp_path / "damaged.json").write_text(json.dumps(damaged))
+        try:
+            read_documents(file)
+        except InputError:
+            refused += 1
+    assert refused > 3

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from absel_verify.cli import output
+from absel_verify.cli import agent_options, output
 from absel_verify.cli.log_options import (
     LOG_FORMATS,
     Action,
@@ -80,6 +80,9 @@ def command(
         typer.Option(min=1, help=f"How long to run a simulator; {DEFAULT_STEPS:,} unless told."),
     ] = None,
     policy: PolicyFunction = None,
+    agent: agent_options.Agent = None,
+    vecnormalize: agent_options.VecNormalize = None,
+    names: agent_options.Names = None,
     action: Action = None,
     reward: Reward = None,
     episode: Role = None,
@@ -120,6 +123,9 @@ def command(
         floor=floor,
         encoder=encoder,
         policy=policy,
+        agent=agent,
+        vecnormalize=vecnormalize,
+        names=names,
         frames=frames,
         find_frames=find_frames,
         workers=workers,

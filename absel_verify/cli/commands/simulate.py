@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from absel_verify.cli import output
+from absel_verify.cli import agent_options, output
 from absel_verify.cli.log_options import PolicyFunction
 from absel_verify.cli.source import Instance, Settings, Source, constants_from
 from absel_verify.cli.status_line import erase_progress
@@ -19,6 +19,9 @@ def command(
     ],
     steps: Annotated[int, typer.Option(min=1, help="How many rows.")] = DEFAULT_STEPS,
     policy: PolicyFunction = None,
+    agent: agent_options.Agent = None,
+    vecnormalize: agent_options.VecNormalize = None,
+    names: agent_options.Names = None,
     action_noise: Annotated[
         float,
         typer.Option(metavar="X", help="Make the policy explore: 0.3 suits an audit. At most 1."),
@@ -40,6 +43,9 @@ def command(
         constants=constants_from(settings),
         instance=instance,
         policy=policy,
+        agent=agent,
+        vecnormalize=vecnormalize,
+        names=names,
         action_noise=action_noise,
     )
     write_log(log, out)

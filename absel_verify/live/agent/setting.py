@@ -21,9 +21,9 @@ from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, protecting
 from absel_verify.core.parallel import RunOptions
+from absel_verify.formats.importers.sensor_names import Names
 from absel_verify.live.agent.comparison import Comparison
 from absel_verify.live.agent.results import AgentReturn, Measurement, SimulatorSummary
-from absel_verify.live.agent.sensors import Names
 from absel_verify.live.agent.simulator import Simulator, simulator_from
 from absel_verify.live.agent.stand_ins import Blinded, save_stand_in
 from absel_verify.live.agent.study import AgentStudy

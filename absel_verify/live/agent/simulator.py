@@ -20,9 +20,10 @@ from absel_verify.core.argument_types import ModelLike
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike
 from absel_verify.formats.exporters.gymnasium import to_gymnasium
-from absel_verify.formats.importers.environments import name_of
+from absel_verify.formats.importers.environments import layers_of, name_of, time_limit_of
+from absel_verify.formats.importers.sensor_names import Names
 from absel_verify.formats.sources import simulator_of
-from absel_verify.live.agent.sensors import Names, sensors_of
+from absel_verify.live.agent.sensors import sensors_of
 from absel_verify.model.factored_mdp import Model
 from absel_verify.simulation.agents import Actor, Player
 from absel_verify.simulation.spaces import Feature, Layout, Part, Rows, Word, layout_of
@@ -162,14 +163,9 @@ def simulator_from(
         layouts = sensors_of(first, names), layout_of(first.action_space, "action")
     except InputError as error:
         raise error.at(Place(name)) from None
-    simulator = Simulator(name, make, *layouts, None if _is_limited(first) else DEFAULT_TIME_LIMIT)
+    is_limited = any(map(time_limit_of, layers_of(first)))
+    simulator = Simulator(name, make, *layouts, None if is_limited else DEFAULT_TIME_LIMIT)
     return _repeatable(simulator, first)
-
-
-def _is_limited(env: Environment) -> bool:
-    while not isinstance(env, gymnasium.wrappers.TimeLimit) and isinstance(env, gymnasium.Wrapper):
-        env = env.env
-    return isinstance(env, gymnasium.wrappers.TimeLimit)
 
 
 def _is_same(first: Played, second: Played) -> bool:

@@ -28,22 +28,13 @@ KINDS = (
 
 
 def kind_of(document: Document) -> str:
-    return (
-        f"{document['kind']}_{document['subject']}" if "subject" in document else document["kind"]
-    )
-
-
-def result_type(kind: str) -> type[Result] | None:
-    """The struct that the view of this kind takes."""
-    view = importlib.import_module(f"{__name__}.{kind}")
-    return typing.get_type_hints(view.page).get("result")
+    return "_".join(str(document[key]) for key in ("kind", "subject") if key in document)
 
 
 def page_of(document: Document) -> Page:
+    """Raises `msgspec.ValidationError` if the document is not the result that its view takes."""
     if (kind := kind_of(document)) not in KINDS:
         raise KeyError(kind)
     page = importlib.import_module(f"{__name__}.{kind}").page
-    if not (struct := result_type(kind)):
-        return page(document)
-    result = struct.from_dict(document)
+    result: Result = typing.get_type_hints(page)["result"].from_dict(document)
     return dataclasses.replace(page(result), outcome=result.outcome)

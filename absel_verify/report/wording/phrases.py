@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from absel_verify.core.results import Document, magnitude
+from absel_verify.core.results import magnitude
 from absel_verify.model.factored_mdp import ModelSummary
 from absel_verify.report.page import Block, Paragraph
 
@@ -49,23 +49,3 @@ def model_paragraphs(model: ModelSummary, optimum: str = "") -> list[Block]:
             "Results hold for the estimate, not necessarily for the system behind it."
         )
     return list(map(Paragraph, lines))
-
-
-def model_blocks(document: Document) -> list[Block]:
-    """What the model is, its optimum if the result has one, and what was rounded or estimated."""
-    model = document["model"]
-    text = (
-        f"{count(model['components'], 'component')}, {count(model['actions'], 'action')}, "
-        f"{model['states']} states."
-    )
-    if document.get("optimal_value") is not None:
-        text += f" Best {CRITERIA[document['criterion']]}: {number(document['optimal_value'])}."
-    elif "criterion" in document:
-        text += f" Best {CRITERIA[document['criterion']]}: {document['optimal_value_reason']}."
-    notes = list(model["notes"])
-    if model["estimated"]:
-        notes.append(
-            f"This model is estimated ({model['estimated']}). "
-            "Results hold for the estimate, not necessarily for the system behind it."
-        )
-    return [Paragraph(line) for line in (text, *notes)]

@@ -156,7 +156,7 @@ def test_the_policies_give_their_values_back(tmp_path):
 def test_without_time_nothing_is_claimed():
     result = cost("hover", timeout=0)
     assert [one.advice for one in result.abstractions] == ["undecided"] * 2
-    assert page_of(result.to_dict()).exit_status == 3
+    assert result.outcome == "undecided"
     assert "undecided" in render([result.to_dict()])
 
 

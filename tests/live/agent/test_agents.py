@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from absel_verify import InputError
+from absel_verify import InputError, audit, simulate
 from absel_verify.live.agent.simulator import simulator_from
 from absel_verify.simulation.agents import agent_of
 from support.simulators import PUCK_GAINS, Puck, steers_the_puck
@@ -42,6 +42,13 @@ class Differencing:
 
 def test_an_object_with_a_memory_gets_one_for_each_episode():
     assert list(returns_here(Puck(), Differencing())) == list(returns_here(Puck(), steers_the_puck))
+
+
+def test_an_agent_and_names_serve_for_logs_too():
+    log = simulate(Puck(), 60, agent=Differencing(), names="place,speed,noise")
+    wanted = steers_the_puck(log[["place", "speed", "noise"]].to_numpy())[:, 0]
+    assert np.allclose(log["action"], wanted, atol=1e-5)
+    assert audit(log, "x", names=["x", "v", "n"]).log.features == ("x", "v", "n")
 
 
 @pytest.mark.parametrize("batch", ["any", 1])

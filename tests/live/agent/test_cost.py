@@ -2,6 +2,7 @@
 
 import json
 import threading
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -181,3 +182,8 @@ def test_a_damaged_policy_is_bad_input(tmp_path):
         (tmp_path / path).write_text(json.dumps(content | damage))
         with pytest.raises(InputError, match=message):
             load_policy(path, agent=heeds_the_alarm)
+
+
+def test_a_stored_policy_still_earns_its_return():
+    path = Path(__file__).parents[2] / "stored" / "sensor-policy-1.json"
+    assert deployed_return(load_policy(path, agent=steers_the_puck), {"place": 0}) > 15
