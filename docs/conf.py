@@ -24,10 +24,11 @@ _COMMANDS = Path(__file__).parent.parent / "build" / "commands.md"
 
 
 def _add_contents(_app, name, source):
-    """The site's menu follows the README's table of the manual."""
+    """The site's menu follows the README's tables of the manual."""
     if name == root_doc:
-        pages = re.findall(r"^\| \[.*?\]\((\S+)\.md\) \|", source[0], re.MULTILINE)
-        for caption, entries in (("Manual", pages), ("Measurements", ["reports/*"])):
+        tables = re.findall(r"^\| (\w+) \| About \|\n((?:\|.*\n)+)", source[0], re.MULTILINE)
+        menus = {caption: re.findall(r"\]\((\S+)\.md\)", rows) for caption, rows in tables}
+        for caption, entries in (menus | {"Measurements": ["reports/*"]}).items():
             options = ["```{toctree}", ":hidden:", ":glob:", f":caption: {caption}"]
             source[0] += "\n".join(["\n", *options, *entries, "```"])
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import inspect
 import json
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -57,7 +59,9 @@ def reporting(command: Callable[..., Result | Reported]) -> Callable[..., NoRetu
     @functools.wraps(command)
     def with_output(context: typer.Context, **options: object) -> NoReturn:
         wanted = OutputOptions(*(options.pop(field.name) for field in fields(OutputOptions)))  # type: ignore[arg-type]
-        found = command(**options, **({"context": context} if "context" in own else {}))
+        # A user's environment or trainer may print, and --json promises nothing but JSON.
+        with contextlib.redirect_stdout(sys.stderr if wanted.as_json else sys.stdout):
+            found = command(**options, **({"context": context} if "context" in own else {}))
         if not isinstance(found, Reported):
             document = found.to_dict() | {"command": shlex.join(["absel-verify", *context.obj])}
             found = Reported([document], document)

@@ -104,7 +104,9 @@ def test_dicts_and_an_agent_that_fails_on_made_up_readings():
 
 def test_a_model_is_a_simulator_too(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "arms.py").write_text("def best(x, rng):\n    return 'a2' if x['x1'] else 'a1'\n")
+    (tmp_path / "arms.py").write_text(
+        "print('noise')\nbest = lambda x, rng: 'a2' if x['x1'] else 'a1'\n"
+    )
     options = "--agent", "arms:best", "--keep", "x1", "--max-loss", "50%", "--effort", 0.01
     run = cli("cost", "two-arm-bandit", *options, "--json")
     assert (run.status, run.json["abstractions"][0]["as_is"]["loss"]) == (0, 0)
