@@ -14,15 +14,6 @@ Definition at_least (p q : Qc) := match Qccompare q p with Gt => false | _ => tr
 Lemma at_least_sound p q : at_least p q = true -> q <= p.
 Proof. unfold at_least. rewrite Qcle_alt. now destruct (Qccompare q p). Qed.
 
-Lemma possible_through {S T} `{Key T} (d : law S) (d' : law T) (g : S -> T) x :
-  is_law d -> (forall f, E d (fun x => f (g x)) = E d' f) -> possible d x -> possible d' (g x).
-Proof.
-  intros Hd Hsame Hx. destruct (member (g x) (map fst d')) eqn:Hin; [now apply member_In|].
-  destruct (positive_nonzero _ (possible_positive d (fun y => g x =? g y) x Hd Hx (same_refl _))).
-  unfold Pr. rewrite (Hsame (fun y => ind (g x =? y))). apply E_zero. intros y Hy%member_In.
-  destruct (same_spec (g x) y); [congruence | easy].
-Qed.
-
 Section Bounds.
 Context {X X' A : Type} `{Key X'} `{Key A} (M : mdp X A) (M' : mdp X' A) (part : X -> X').
 Variables (discount : Qc) (horizon : option nat).
@@ -162,7 +153,7 @@ Proof.
   { intros a Ha. unfold on_offer. rewrite (same_offers _ _ _ Hproject). now apply Hoffers. }
   split; [easy|]. split.
   - intros a Ha. split; [auto|]. intros r x'. apply successors_inside; [auto|]. apply Hinside.
-    unfold push. rewrite map_map. cbn [fst]. rewrite <- (map_map fst). now apply in_map.
+    now apply possible_pushed.
   - intros extra later Hextra Hlater.
     assert (Hsum : sign * E choice (fun a => backup discount (step M x a) (later a))
                    <= E choice (fun a => signed_backup V (step M' (part x) a)) + extra).
@@ -268,13 +259,18 @@ Definition check_loss (low high : Qc) (most : limit) :=
        || at_least 0 high && at_least (q * - high) (high - low))
   end.
 
-Theorem check_loss_sound {X A Y} `{Key A} (M : mdp X A) discount horizon (view : X -> Y) policy
-    low high most :
-  optimum_at_most M discount horizon high ->
-  earns_at_least M discount horizon (memoryless view horizon policy) low ->
-  check_loss low high most = true -> loses_at_most M discount horizon view most.
+Lemma in_the_end_both horizon (P Q : nat -> Prop) :
+  in_the_end horizon P -> in_the_end horizon Q -> in_the_end horizon (fun n => P n /\ Q n).
 Proof.
-  intros Hhigh Hlow Hcheck. exists policy. cbv zeta.
+  destruct horizon; [easy|]. intros [first HP] [second HQ]. exists (first + second)%nat.
+  split; [apply HP | apply HQ]; lia.
+Qed.
+
+Theorem check_loss_sound {X A} `{Key A} (M : mdp X A) discount horizon pi low high most :
+  optimum_at_most M discount horizon high -> earns_at_least M discount horizon pi low ->
+  check_loss low high most = true -> close_to_best M discount horizon pi most.
+Proof.
+  intros Hhigh Hlow Hcheck.
   assert (Hgap : forall best own, best <= high -> low <= own -> best - own <= allowed most best).
   { clear Hhigh Hlow. intros best own Hbest Hown. destruct most as [q|q]; cbn [allowed].
     { apply at_least_sound in Hcheck. as_rationals. lra. }
@@ -282,13 +278,16 @@ Proof.
     destruct Hcases as [Hcase|Hcase];
       apply andb_prop in Hcase as [?%at_least_sound ?%at_least_sound];
       destruct (Qclt_le_dec best 0), (Qclt_le_dec q 1); as_rationals; nra. }
-  destruct horizon as [n|].
-  - destruct Hlow. split; auto.
-  - destruct Hhigh as [first Hhigh], Hlow as [second Hlow]. exists (first + second)%nat.
-    intros n Hn.
-    destruct (Hlow n) as [Hlawful Hown]; [lia|]. split; [easy|]. intros rival Hrival.
-    apply Hgap; [apply Hhigh; [lia|]|]; easy.
+  generalize (in_the_end_both _ _ _ Hhigh Hlow). apply in_the_end_weaken.
+  intros n (Hbest & Hlawful & Hown). auto.
 Qed.
+
+Theorem keep_sound {X A Y} `{Key A} (M : mdp X A) discount horizon (view : X -> Y) policy
+    low high most :
+  earns_at_least M discount horizon (memoryless view horizon policy) low ->
+  optimum_at_most M discount horizon high -> check_loss low high most = true ->
+  loses_at_most M discount horizon view most.
+Proof. exists policy. eauto using check_loss_sound. Qed.
 
 Definition is_discount (discount : Qc) := at_least discount 0 && at_least 1 discount.
 

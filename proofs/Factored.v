@@ -22,7 +22,7 @@ Inductive expr :=
 | Const (v : value)
 | Read (v : var)
 | Unary (f : value -> value) (a : expr)
-| Binary (f : value -> value -> value) (a b : expr)
+| Binary (f : binary) (a b : expr)
 | Draw (weights : value -> law value) (a : expr)
 | Pick (k : expr) (choices : list expr).
 
@@ -53,7 +53,7 @@ Fixpoint value_of (e : env) (a : expr) : value :=
   end.
 
 Definition If c a b := Pick (Unary negation c) [a; b].
-Definition List := fold_right (Binary Cons) (Const Nil).
+Definition List := fold_right (Binary prepend) (Const Nil).
 
 (** An associative operator on any number of terms. *)
 Fixpoint Fold f (terms : list expr) :=
@@ -99,6 +99,34 @@ Definition meaning (m : factored) : mdp state value := {|
 (** An abstraction is a list of expressions of the current state. *)
 Definition view_of (shown : list expr) (x : state) : list value :=
   map (value_of (inputs x Fault)) shown.
+
+(** The values that a variable may take. [Fault] is never among them. *)
+Inductive bounds := Among (us : list value) | AnyNumber | AnyValue.
+
+Definition is_within (b : bounds) u := u <> Fault /\
+  match b with Among us => In u us | AnyNumber => is_number u = true | AnyValue => True end.
+
+Definition gives (e : env) (a : expr) b := forall u, possible (eval e a) u -> is_within b u.
+
+(** When the rules run from [e], each gives only what its variable may take. *)
+Definition run_within (bounds_of : var -> bounds) rules e := forall earlier v a later e',
+  rules = earlier ++ (v, a) :: later -> possible (run earlier e) e' -> gives e' a (bounds_of v).
+
+Definition declared (values : list (component * list value)) v :=
+  match v with
+  | Now c | Next c => Among (lookup [] values c)
+  | Reward | Ended => AnyNumber
+  | _ => AnyValue
+  end.
+
+(** No rule fails or leaves its range: at the start, or in any state that can be reached. *)
+Definition faultless m values shown :=
+  run_within (declared values) (start_rules m) blank /\
+  forall x, reachable (meaning m) x ->
+    (forall a, In a (actions m) -> gives (inputs x a) (available m) AnyNumber) /\
+    (forall a, In a (offers (meaning m) x) ->
+       run_within (declared values) (step_rules m) (inputs x a)) /\
+    (forall entry, In entry shown -> gives (inputs x Fault) entry AnyValue).
 
 Fixpoint reads (a : expr) : list var :=
   match a with

@@ -18,6 +18,7 @@ Definition is_law {T} (d : law T) := (forall x w, In (x, w) d -> 0 < w) /\ mass 
 Definition same_law {T} (d d' : law T) := forall f, E d f = E d' f.
 
 Definition frac (n : Z) (d : positive) : Qc := Q2Qc (n # d).
+Definition weighs {T} (x : T) (n : Z) (d : positive) := (x, frac n d).
 Definition surely {T} (x : T) : law T := [(x, 1)].
 Definition scale {T} (c : Qc) (d : law T) : law T := map (fun e => (fst e, c * snd e)) d.
 Definition push {S T} (f : S -> T) (d : law S) : law T := map (fun e => (f (fst e), snd e)) d.
@@ -178,3 +179,26 @@ Qed.
 Lemma possible_positive {T} (d : law T) event x :
   is_law d -> possible d x -> event x = true -> 0 < Pr d event.
 Proof. intros [Hd _]. now apply weights_positive. Qed.
+
+Lemma possible_through {S T} `{Key T} (d : law S) (d' : law T) (g : S -> T) x :
+  is_law d -> (forall f, E d (fun x => f (g x)) = E d' f) -> possible d x -> possible d' (g x).
+Proof.
+  intros Hd Hsame Hx. destruct (member (g x) (map fst d')) eqn:Hin; [now apply member_In|].
+  destruct (positive_nonzero _ (possible_positive d (fun y => g x =? g y) x Hd Hx (same_refl _))).
+  unfold Pr. rewrite (Hsame (fun y => ind (g x =? y))). apply E_zero. intros y Hy%member_In.
+  destruct (same_spec (g x) y); [congruence | easy].
+Qed.
+
+Lemma possible_pushed {S T} (f : S -> T) d x : possible d x -> possible (push f d) (f x).
+Proof.
+  unfold possible, push. rewrite map_map. cbn [fst]. rewrite <- (map_map fst). apply in_map.
+Qed.
+
+Lemma possible_bind {S T} (d : law S) (k : S -> law T) y :
+  possible (bind d k) y <-> exists x, possible d x /\ possible (k x) y.
+Proof.
+  unfold possible, bind, scale.
+  induction d as [|[x w] d IH]; [split; [easy | now intros (? & [] & _)]|].
+  cbn [flat_map map fst snd In]. rewrite map_app, in_app_iff, IH, map_map. cbn [fst].
+  split; [intros [?|(z & ? & ?)] | intros (z & [<-|?] & ?)]; eauto.
+Qed.

@@ -35,6 +35,7 @@ Definition truth (b : bool) := Number (ind b).
 
 Fixpoint items v := match v with Cons u rest => u :: items rest | _ => [] end.
 Definition number v := match v with Number q => q | _ => 0 end.
+Definition is_number v := match v with Number _ => true | _ => false end.
 Definition is_zero (q : Qc) := match Qnum q with Z0 => true | _ => false end.
 Definition holds v := negb (is_zero (number v)).
 
@@ -44,35 +45,51 @@ Definition whole v : option Z :=
 Definition on_number (f : Qc -> value) v := match v with Number q => f q | _ => Fault end.
 Definition on_numbers (f : Qc -> Qc -> value) u v := on_number (fun p => on_number (f p) v) u.
 Definition on_whole (f : Z -> value) v := match whole v with Some n => f n | None => Fault end.
-Definition dividing (f : Qc -> Qc -> Qc) :=
-  on_numbers (fun p q => if is_zero q then Fault else Number (f p q)).
 Definition below (p q : Qc) := match Qccompare p q with Lt => true | _ => false end.
 Definition floor (q : Qc) := frac (Qfloor q) 1.
 
-Definition add := on_numbers (fun p q => Number (p + q)).
-Definition multiply := on_numbers (fun p q => Number (p * q)).
-Definition xor u v := on_whole (fun m => on_whole (fun n => int (Z.lxor m n)) v) u.
-Definition minimum := on_numbers (fun p q => Number (if below q p then q else p)).
-Definition maximum := on_numbers (fun p q => Number (if below p q then q else p)).
-Definition divide := dividing Qcdiv.
-Definition floor_divide := dividing (fun p q => floor (p / q)).
-Definition modulo := dividing (fun p q => p - q * floor (p / q)).
-Definition absolute := on_number (fun q => Number (if below q 0 then - q else q)).
-Definition less := on_numbers (fun p q => truth (below p q)).
-Definition at_most := on_numbers (fun p q => truth (negb (below q p))).
-Definition negation := on_number (fun q => truth (is_zero q)).
-Definition equal u v := match u, v with Fault, _ | _, Fault => Fault | _, _ => truth (u =? v) end.
-Definition is_in u v := match u, v with Fault, _ | _, Fault => Fault | _, _ =>
-  truth (member u (items v)) end.
+(** An operator on two values. Its kind tells Faults.v when it gives a number. *)
+Inductive binary :=
+| Arithmetic (f : Qc -> Qc -> Qc) | Quotient (f : Qc -> Qc -> Qc)
+| General (f : value -> value -> value).
 
-Definition power u v := on_number (fun q => on_whole (fun n =>
-  if is_zero q && (n <? 0)%Z then Fault else Number (Q2Qc (Qpower q n))) v) u.
+Definition applied (op : binary) : value -> value -> value :=
+  match op with
+  | Arithmetic f => on_numbers (fun p q => Number (f p q))
+  | Quotient f => on_numbers (fun p q => if is_zero q then Fault else Number (f p q))
+  | General f => f
+  end.
+Coercion applied : binary >-> Funclass.
+
+(** A fault on either side is the result, so that none can hide in a list or a comparison. *)
+Definition strict (f : value -> value -> value) :=
+  General (fun u v => match u, v with Fault, _ | _, Fault => Fault | _, _ => f u v end).
+
+Definition add := Arithmetic Qcplus.
+Definition multiply := Arithmetic Qcmult.
+Definition minimum := Arithmetic (fun p q => if below q p then q else p).
+Definition maximum := Arithmetic (fun p q => if below p q then q else p).
+Definition divide := Quotient Qcdiv.
+Definition floor_divide := Quotient (fun p q => floor (p / q)).
+Definition modulo := Quotient (fun p q => p - q * floor (p / q)).
+Definition xor := General (fun u v => on_whole (fun m => on_whole (fun n => int (Z.lxor m n)) v) u).
+Definition absolute := on_number (fun q => Number (if below q 0 then - q else q)).
+Definition less := Arithmetic (fun p q => ind (below p q)).
+Definition at_most := Arithmetic (fun p q => ind (negb (below q p))).
+Definition negation := on_number (fun q => truth (is_zero q)).
+Definition equal := strict (fun u v => truth (u =? v)).
+Definition prepend := strict Cons.
+Definition is_in := strict (fun u v =>
+  match v with Nil | Cons _ _ => truth (member u (items v)) | _ => Fault end).
+
+Definition power := General (fun u v => on_number (fun q => on_whole (fun n =>
+  if is_zero q && (n <? 0)%Z then Fault else Number (Q2Qc (Qpower q n))) v) u).
 
 (** These ignore a fault on the right once the left has settled the answer. *)
-Definition either u v :=
-  on_number (fun p => if is_zero p then negation (negation v) else truth true) u.
-Definition both u v := on_number (fun p => if is_zero p then truth false
-  else negation (negation v)) u.
+Definition either := General (fun u v =>
+  on_number (fun p => if is_zero p then negation (negation v) else truth true) u).
+Definition both := General (fun u v =>
+  on_number (fun p => if is_zero p then truth false else negation (negation v)) u).
 
 (** As Python's, of a list of one to three bounds. *)
 Definition range bounds :=
@@ -95,13 +112,14 @@ Definition position {T} (xs : list T) (k : value) : nat :=
   | None => length xs
   end.
 
-Definition item v k := let us := items v in nth (position us k) us Fault.
+Definition item := General (fun v k => let us := items v in nth (position us k) us Fault).
 
 (** The number of the first row of a table that matches. [None] matches anything. *)
 Fixpoint matches (pattern : list (option value)) (given : value) : bool :=
   match pattern, given with
   | Some u :: rest, Cons v vs => if u =? v then matches rest vs else false
   | None :: rest, Cons _ vs => matches rest vs
+  | _, Fault => false
   | _, _ => true
   end.
 
@@ -120,8 +138,9 @@ Definition uniformly v : law value :=
 
 Definition categorical v : law value :=
   match map items (items v) with
-  | [us; chances] => if Nat.eqb (length us) (length chances) then combine us (map number chances)
-    else []
+  | [us; chances] =>
+      if Nat.eqb (length us) (length chances) && forallb is_number chances
+      then combine us (map number chances) else []
   | _ => []
   end.
 

@@ -57,9 +57,30 @@ Inductive limit := Amount (q : Qc) | Share (q : Qc).
 Definition allowed (most : limit) (best : Qc) :=
   match most with Amount q => q | Share q => q * magnitude best end.
 
-(** Some policy that reads only the abstract state is beaten by no agent by more than the limit. *)
-Definition loses_at_most {Y} horizon (view : X -> Y) (most : limit) := exists policy,
-  let pi := memoryless view horizon policy in
+(** No agent beats [pi] by more than the limit. *)
+Definition close_to_best horizon pi (most : limit) :=
   in_the_end horizon (fun n => lawful pi n /\ forall rival, lawful rival n ->
     return_of rival n - return_of pi n <= allowed most (return_of rival n)).
+
+Context {Y : Type} (horizon : option nat) (view : X -> Y).
+
+(** Any agent that sees only the abstraction. It recalls every abstract state and action, the latest
+    first, and may randomise. It sees a reward only if the abstraction shows it. *)
+Definition recalled (past : list (X * A * Qc)) := map (fun '(x, a, _) => (view x, a)) past.
+Definition with_memory (policy : list (Y * A) -> Y -> law A) : agent :=
+  fun past x => policy (recalled past) (view x).
+
+Definition memory_at_most high := in_the_end horizon (fun n =>
+  forall policy, lawful (with_memory policy) n -> return_of (with_memory policy) n <= high).
+
+(** The three kinds of advice: keep, add_memory and add_feature. *)
+Definition loses_at_most most :=
+  exists policy, close_to_best horizon (memoryless view horizon policy) most.
+
+Definition with_memory_loses_at_most most :=
+  exists policy, close_to_best horizon (with_memory policy) most.
+
+Definition with_memory_loses_more_than most := exists best, in_the_end horizon (fun n =>
+  lawful best n /\ forall policy, lawful (with_memory policy) n ->
+    allowed most (return_of best n) < return_of best n - return_of (with_memory policy) n).
 End Returns.

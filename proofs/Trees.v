@@ -59,8 +59,8 @@ Proof.
   rewrite !both_eq, compare_eq, IHl, IHr. intuition congruence.
 Defined.
 
-(** Red-black trees (Okasaki). A checker takes the tree itself as the certificate, so no proof
-    needs [indexed] to be right. *)
+(** Red-black trees (Okasaki). No proof needs them to be sorted or balanced: a search that goes
+    astray only makes a checker refuse, or work longer. *)
 Section Search.
 Context {K V : Type} `{Key K}.
 
@@ -87,12 +87,15 @@ Qed.
 Definition balanced (l : index) (top : bool * (K * V)) (r : index) : index :=
   let red a x b y c z d := Node (Node a (false, x) b) (true, y) (Node c (false, z) d) in
   if fst top then Node l top r else
-  match l, r with
-  | Node (Node a (true, x) b) (true, y) c, _ => red a x b y c (snd top) r
-  | Node a (true, x) (Node b (true, y) c), _ => red a x b y c (snd top) r
-  | _, Node (Node b (true, y) c) (true, z) d => red l (snd top) b y c z d
-  | _, Node b (true, y) (Node c (true, z) d) => red l (snd top) b y c z d
-  | _, _ => Node l top r
+  match l with
+  | Node (Node a (true, x) b) (true, y) c
+  | Node a (true, x) (Node b (true, y) c) => red a x b y c (snd top) r
+  | _ =>
+      match r with
+      | Node (Node b (true, y) c) (true, z) d
+      | Node b (true, y) (Node c (true, z) d) => red l (snd top) b y c z d
+      | _ => Node l top r
+      end
   end.
 
 Fixpoint insert (e : K * V) (t : index) : index :=
@@ -104,9 +107,75 @@ Fixpoint insert (e : K * V) (t : index) : index :=
       end
   end.
 
+Definition added (t : index) e : index :=
+  match insert e t with Node l (_, x) r => Node l (false, x) r | t => t end.
+
 (** Of equal keys, the first stays. *)
-Definition indexed (pairs : list (K * V)) : index :=
-  fold_left (fun t e => match insert e t with Node l (_, x) r => Node l (false, x) r | t => t end)
-    pairs Leaf.
+Definition indexed (pairs : list (K * V)) : index := fold_left added pairs Leaf.
+
+Lemma balanced_entries l top r : entries (balanced l top r) = entries l ++ snd top :: entries r.
+Proof.
+  unfold balanced. destruct top as [[] e]; [easy|]. cbn [fst snd].
+  set (right := match r with Leaf => _ | _ => _ end).
+  assert (Hright : entries right = entries l ++ e :: entries r).
+  { unfold right. destruct r as [|[|? [[]] ?] [[]] [|? [[]] ?]]; cbn [entries];
+      now repeat (rewrite <- app_assoc; cbn [app]). }
+  clearbody right. destruct l as [|[|? [[]] ?] [[]] [|? [[]] ?]]; try exact Hright; cbn [entries];
+    now repeat (rewrite <- app_assoc; cbn [app]).
+Qed.
+
+Lemma insert_entries e t : entries (insert e t) = entries t /\ In (fst e) (map fst (entries t)) \/
+  exists front back, entries t = front ++ back /\ entries (insert e t) = front ++ e :: back.
+Proof.
+  induction t as [|l IHl [c e'] r IHr]; [right; now exists [], []|]. cbn [insert fst snd].
+  destruct (compare _ _) eqn:Hk; rewrite ?balanced_entries; cbn [entries snd];
+    rewrite map_app, in_app_iff; cbn [map In].
+  - apply compare_eq in Hk. auto.
+  - destruct IHl as [[-> ?]|(front & back & -> & ->)]; [auto|right].
+    exists front, (back ++ e' :: entries r). now rewrite <- !app_assoc.
+  - destruct IHr as [[-> ?]|(front & back & -> & ->)]; [auto|right].
+    exists (entries l ++ e' :: front), back. now rewrite <- !app_assoc.
+Qed.
+
+Lemma indexed_entries pairs : incl (entries (indexed pairs)) pairs /\
+  incl (map fst pairs) (map fst (entries (indexed pairs))).
+Proof.
+  unfold indexed. induction pairs as [|e pairs [Hsound Hwhole]] using rev_ind; [easy|].
+  rewrite fold_left_app. cbn [fold_left]. set (t := fold_left added pairs Leaf) in *.
+  replace (entries (added t e)) with (entries (insert e t))
+    by (unfold added; now destruct (insert e t) as [|? [] ?]).
+  destruct (insert_entries e t) as [[-> He]|(front & back & Ht & ->)]; rewrite ?Ht in *;
+    split; intros x; (specialize (Hsound x) || specialize (Hwhole x));
+    rewrite ?map_app, ?in_app_iff in *; cbn [map In]; intuition congruence.
+Qed.
 End Search.
 Arguments index : clear implicits.
+
+Section Listed.
+Context {K : Type} `{Key K}.
+
+(** [f], worked out once for each of [keys]. *)
+Definition cached {V} (f : K -> V) (keys : list K) : K -> V :=
+  let t := indexed (map (fun k => (k, f k)) keys) in
+  fun k => match search t k with Some v => v | None => f k end.
+
+Lemma cached_same {V} (f : K -> V) keys k : cached f keys k = f k.
+Proof.
+  unfold cached. destruct (search _ k) eqn:Hk; [|easy].
+  now apply search_entries, indexed_entries, in_map_iff in Hk as (k' & [= -> <-] & _).
+Qed.
+
+Definition among (keys : list K) : K -> bool :=
+  let t := indexed (map (fun k => (k, true)) keys) in search_or false t.
+
+Lemma among_sound keys k : among keys k = true -> In k keys.
+Proof.
+  unfold among, search_or. destruct (search _ k) eqn:Hk; [|easy].
+  now apply search_entries, indexed_entries, in_map_iff in Hk as (k' & [= -> _] & ?).
+Qed.
+
+Definition distinct (keys : list K) := map fst (entries (indexed (map (fun k => (k, tt)) keys))).
+
+Lemma distinct_whole keys k : In k keys -> In k (distinct keys).
+Proof. intros Hk. apply indexed_entries. now rewrite map_map, map_id. Qed.
+End Listed.

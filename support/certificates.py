@@ -10,15 +10,19 @@ import numpy as np
 import pytest
 
 from absel_verify import build_model, load
-from absel_verify.analysis.certifying.writing import Certifier
+from absel_verify.analysis.certifying.writing import Advised, Certifier
 from absel_verify.analysis.values.found_policy import FoundPolicy
-from absel_verify.certificates.abstractions import abstraction_record
+from absel_verify.certificates.abstractions import abstraction_record, read_abstraction
+from absel_verify.certificates.coq.export import export
 from absel_verify.certificates.coq.running import run_coq
-from absel_verify.certificates.format import encoded
+from absel_verify.certificates.format import decoded, encoded
+from absel_verify.certificates.values import LossLimit
 from absel_verify.core.budget import Budget
 from absel_verify.markov.procedure import Decider, Decision
+from absel_verify.model.memory import remembering
 from absel_verify.model.spec.abstractions import abstraction_of
 from absel_verify.model.spec.candidates import read_candidates
+from absel_verify.solvers.ranges import Range
 from support.methods import METHODS, run_method
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
@@ -79,6 +83,25 @@ def with_values(model, keep, rows):
     policy = rows and FoundPolicy(decision.abstraction, lambda: list(rows), lambda _: table)
     bounds = certifier.bounds(decision.abstraction, policy, Budget())
     return json.loads(json.dumps(certifier.certificate(decision, bounds)))
+
+
+def advised(model, keep, advice, limit, with_memory):
+    """The certificate of that advice, with no verdict, had `cost` found this value with memory."""
+    model, [abstraction] = read_candidates(model, abstractions=[keep])
+    certifier, told = (
+        Certifier(model, Decider(model)),
+        Advised(advice, limit, Range(*[with_memory] * 2)),
+    )
+    bounds = certifier.bounds_with_memory(abstraction, told, Budget(work=2e6))
+    return json.loads(json.dumps(certifier.certificate(Decision(abstraction), bounds, told)))
+
+
+def exported(model, document, advice=None, limit="5%"):
+    """What Coq would be given, had the exact checker let `document` through."""
+    stated = decoded(document)
+    abstraction = read_abstraction(model, stated.abstraction)
+    goal = advice and (advice, LossLimit.parse(limit))
+    return export(remembering(model, [abstraction]), abstraction, stated, goal)
 
 
 _PROOF = re.compile(

@@ -262,16 +262,23 @@ class Study:
         return write_policies(self.model, found, folder)
 
     def write_certificates(
-        self, findings: Sequence[Finding], folder: PathLike | None, budget: Budget
+        self,
+        findings: Sequence[Finding],
+        folder: PathLike | None,
+        budget: Budget,
+        advice_limit: MaxLoss | None = None,
     ) -> list[str | None]:
-        """Each path; None where there is no folder or no verdict."""
+        """Each path; None where there is no folder, or neither a verdict nor advice."""
         if folder is None:
             return [None] * len(findings)
-        from absel_verify.analysis.certifying.writing import write_certificates
+        from absel_verify.analysis.certifying.writing import advised, write_certificates
 
         decisions = [one.decision for one in findings]
         policies = None if self.optimum is NOT_ASKED_FOR else [f.value.policy for f in findings]
-        return write_certificates(self.model, self.decider, decisions, folder, policies, budget)
+        advice = [advised(one, advice_limit) for one in findings] if advice_limit else None
+        return write_certificates(
+            self.model, self.decider, decisions, folder, policies, budget, advice
+        )
 
 
 def _coarse_first(findings: Sequence[Finding]) -> list[Finding]:

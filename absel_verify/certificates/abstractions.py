@@ -130,8 +130,9 @@ def _honest_label(model: Model, abstraction: Abstraction, label: str) -> str | N
 
     def hides(part: Expr, wanted: Expr) -> bool:
         """Whether `part` is either `wanted` or #, whatever the state."""
-        wanted = unguarded(wanted, meant.memory)
-        if part is Const(HIDDEN) or _unfolded(part, memory) == _unfolded(wanted, meant.memory):
+        wanted = unguarded(wanted, meant.memory, model.hidden)
+        is_mark = part in (Const(HIDDEN), Const(model.hidden))
+        if is_mark or _unfolded(part, memory) == _unfolded(wanted, meant.memory):
             return True
         if part.op is ops.IF:
             return all(hides(branch, wanted) for branch in part.args[1:])

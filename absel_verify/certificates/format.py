@@ -10,7 +10,7 @@ from fractions import Fraction
 import msgspec
 from flint import fmpq
 
-from absel_verify.certificates.result import Claim
+from absel_verify.certificates.result import Advice, Claim
 from absel_verify.core.errors import InputError, Place
 from absel_verify.core.files import PathLike, read_text
 from absel_verify.model.expressions.numbers import Number, Value, fraction, probability, tidy
@@ -139,9 +139,56 @@ class PolicyRecord(_Record, frozen=True):
     earns: BoundRecord
 
 
+class ControllerRecord(_Record, frozen=True):
+    """A node has its action, and (view, next node). A state of `earns` is [node, hidden state]."""
+
+    views: Sequence[Json]
+    nodes: Sequence[tuple[Json, Sequence[tuple[int, int]]]]
+    earns: BoundRecord
+
+
+StoredWeights = Sequence[tuple[int, fmpq]]
+StoredRow = Sequence[tuple[int, StoredWeights]]  # for some views, weights of points
+
+
+class PointRecord(_Record, frozen=True):
+    """Weights of states, what they are worth at most, and a row for some actions' positions."""
+
+    weights: StoredWeights
+    ceiling: fmpq
+    rows: Sequence[tuple[int, StoredRow]]
+
+
+class CeilingRecord(_Record, frozen=True):
+    """A state is [steps left, hidden state], and has a score for each action."""
+
+    bound: fmpq
+    margin: fmpq
+    penalty: fmpq
+    components: Sequence[str]
+    views: Sequence[Json]
+    states: Sequence[Json]
+    scores: Sequence[Sequence[fmpq]]
+    points: Sequence[PointRecord]
+    start: StoredRow
+
+
 class ValuesRecord(_Record, frozen=True):
+    """`best` reads components. The others but `optimum` see only the abstraction."""
+
     optimum: BoundRecord
     policy: PolicyRecord | None = None
+    controller: ControllerRecord | None = None
+    best: PolicyRecord | None = None
+    ceiling: CeilingRecord | None = None
+
+
+class AdviceRecord(_Record, frozen=True):
+    """Unless it is `shown`, the writer found no bounds that show it."""
+
+    word: Advice
+    max_loss: str
+    shown: bool
 
 
 class ModelRecord(_Record, frozen=True):
@@ -168,9 +215,10 @@ class AbstractionRecord(_Record, frozen=True):
 class Certificate(_Record, frozen=True):
     model: ModelRecord
     abstraction: AbstractionRecord
-    markov: Claim
-    evidence: Evidence
+    markov: Claim | None = None
+    evidence: Evidence | None = None
     values: ValuesRecord | None = None
+    advice: AdviceRecord | None = None
 
 
 def read_document(path: PathLike) -> dict[str, Json]:

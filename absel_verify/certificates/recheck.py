@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from flint import fmpq
 from msgspec.structs import replace
@@ -16,18 +16,35 @@ from absel_verify.certificates.basis import check_basis
 from absel_verify.certificates.coq.export import export
 from absel_verify.certificates.coq.running import NotRun, check_in_coq, find_coq
 from absel_verify.certificates.faults import check_faultless
-from absel_verify.certificates.format import Certificate, Refused, ValuesRecord, require
+from absel_verify.certificates.format import (
+    Certificate,
+    ControllerRecord,
+    PolicyRecord,
+    Refused,
+    ValuesRecord,
+    require,
+)
 from absel_verify.certificates.graph import check_graph, check_invariant, check_one_step
+from absel_verify.certificates.memory import check_ceiling, check_controller
 from absel_verify.certificates.reduction import reduced
 from absel_verify.certificates.regions import check_local
 from absel_verify.certificates.result import (
+    ADVICE_LIMIT,
+    Advice,
     CertifiedValues,
     Claim,
     CoqCheck,
+    Ends,
     RecheckResult,
     RecheckStatus,
 )
-from absel_verify.certificates.values import LossLimit, check_optimum, check_policy, lost_share
+from absel_verify.certificates.values import (
+    Goal,
+    LossLimit,
+    check_optimum,
+    check_policy,
+    lost_share,
+)
 from absel_verify.certificates.witness import check_witness
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
 from absel_verify.core.errors import NOWHERE, InputError, TooLarge, near_name
@@ -35,8 +52,8 @@ from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
 from absel_verify.core.results import listed
 from absel_verify.formats.sources import load
-from absel_verify.model.expressions.numbers import fraction
-from absel_verify.model.factored_mdp import Abstraction, Model
+from absel_verify.model.expressions.numbers import ZERO, fraction
+from absel_verify.model.factored_mdp import Abstraction, Model, keeping
 from absel_verify.model.memory import remembering
 from absel_verify.model.spec.candidates import read_candidates
 
@@ -67,6 +84,12 @@ _KINDS = {
         Claim.REFUTED, check_witness, "its histories can happen, and no one table fits them"
     ),
 }
+_LOSSES = {
+    "keep": "a loss of at most {}",
+    "add_memory": "a loss with memory of at most {}",
+    "add_feature": "a loss above {} with any memory",
+}
+_WHY_NO_BOUNDS = "They need a discount or a horizon, a model of listable size, and enough --effort"
 # What a state, value or expression of the wrong shape raises. Each leads to a refusal.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, StopIteration, RecursionError)
 
@@ -76,7 +99,7 @@ class _Gate(NamedTuple):
 
     abstraction: Abstraction | None
     claim: Claim | None
-    limit: LossLimit | None
+    goal: Goal | None
 
 
 def recheck(
@@ -98,15 +121,16 @@ def recheck(
 
     Args:
         model: Anything that `load` takes.
-        certificate: A file that `check` wrote, or its JSON data.
+        certificate: A file that `check` or `cost` wrote, or its JSON data.
         keep: The abstraction that you mean, as `check` takes it. A certificate about any other is
             refused.
         drop: The same, by what it leaves out.
         labels: The same, as a file of labels.
         frames: How many values of that abstraction are stacked.
-        expect: "proved" or "refuted". A certificate that shows the other is refused.
+        expect: "proved", "refuted", or the advice "keep", "add_memory" or "add_feature". A
+            certificate that does not show it is refused.
         max_loss: A loss such as 0.5 or "5%". The certificate is then refused unless it shows that
-            the abstraction loses no more.
+            the abstraction loses no more. If you expect advice, it is against this loss, or 5%.
         coq: Whether Coq's kernel checks the claim as well.
         coq_file: Where to keep the file that Coq is given. It implies `coq`.
         timeout: How many seconds Coq may take.
@@ -126,10 +150,10 @@ def recheck(
         ...     print(recheck("inventory", found.certificate, keep="stock").status)
         accepted
     """
-    limit = None if max_loss is None else LossLimit.parse(max_loss)
+    claim, goal = _expected(expect, max_loss)
     with protecting([model, certificate, labels], [coq_file], force=force):
         loaded = load(model).without_memory
-        gate = _Gate(_asked(loaded, keep, drop, labels, frames), _expected(expect), limit)
+        gate = _Gate(_asked(loaded, keep, drop, labels, frames), claim, goal)
         if isinstance(certificate, Mapping):
             path, document = None, format.with_header(dict(certificate), NOWHERE)
         else:
@@ -143,10 +167,11 @@ def recheck(
                 stated = format.decoded(document)
                 abstraction = abstractions.read_abstraction(loaded, stated.abstraction)
                 result = _with_claim(result, loaded, stated, abstraction)
-                result = _as_asked(result, abstraction, gate)
+                result, goal = _as_asked(result, abstraction, stated, gate)
                 judged = remembering(loaded, [abstraction])
                 check_faultless(judged, abstraction)
-                result = _checked(result, reduced(judged), stated, abstraction, gate)
+                result = _checked(result, judged, stated, abstraction)
+                result = _judged(result, stated, gate, goal)
         except Refused as error:
             return replace(result, reason=str(error))
         except TooLarge as error:
@@ -156,8 +181,8 @@ def recheck(
             return result
         has_values = result.values and result.values.status == RecheckStatus.ACCEPTED
         shown = stated if has_values else replace(stated, values=None)
-        second = _through_coq(judged, abstraction, shown, limit, coq_file, timeout)
-    skipped = RecheckStatus.NOT_RUN in (second.status, limit and second.values)
+        second = _through_coq(judged, abstraction, shown, goal, coq_file, timeout)
+    skipped = RecheckStatus.NOT_RUN in (second.status, goal and second.values)
     return replace(result, coq=second, status=RecheckStatus.UNDECIDED if skipped else second.status)
 
 
@@ -178,10 +203,16 @@ def _asked(
     return asked
 
 
-def _expected(word: str | None) -> Claim | None:
+def _expected(word: str | None, max_loss: float | str | None) -> tuple[Claim | None, Goal | None]:
+    limit = LossLimit.parse(ADVICE_LIMIT if max_loss is None else max_loss)
+    kinds_of_advice: tuple[Advice, ...] = get_args(Advice)
+    for advice in kinds_of_advice:
+        if word == advice:
+            return None, (advice, limit)
     if word is not None and word not in list(Claim):
-        raise InputError(f"'{word}' is nothing that a certificate shows", near_name(word, Claim))
-    return None if word is None else Claim(word)
+        fix = near_name(word, [*Claim, *kinds_of_advice])
+        raise InputError(f"'{word}' is nothing that a certificate shows", fix)
+    return Claim(word) if word else None, None if max_loss is None else ("keep", limit)
 
 
 @contextmanager
@@ -202,7 +233,9 @@ def _with_claim(
         new or not abstractions.is_misnamed(model, abstraction),
         f"the model's abstraction {abstraction.name} is not the one that the certificate is about",
     )
-    shows = _KINDS[stated.evidence.kind].shows
+    kind = stated.evidence.kind if stated.evidence else None
+    require(kind or stated.advice, "it is damaged (it has neither evidence nor advice)")
+    shows = _KINDS[kind].shows if kind else None
     require(stated.markov == shows, "its evidence is not of the kind its claim needs")
     own = abstractions.is_the_models_own(model, abstraction)
     labels = abstractions.reported_labels(model, abstraction, stated.abstraction)
@@ -211,7 +244,7 @@ def _with_claim(
     return replace(
         result,
         markov=stated.markov,
-        evidence=stated.evidence.kind,
+        evidence=kind,
         abstraction=abstractions.reported_name(model, abstraction),
         keep=tuple(labels.values()),
         spelled_out=tuple(labels[label] for label in labels if label in defined),
@@ -221,7 +254,10 @@ def _with_claim(
     )
 
 
-def _as_asked(result: RecheckResult, abstraction: Abstraction, gate: _Gate) -> RecheckResult:
+def _as_asked(
+    result: RecheckResult, abstraction: Abstraction, stated: Certificate, gate: _Gate
+) -> tuple[RecheckResult, Goal | None]:
+    """With the advice to check: the user's or, where they expect nothing, the certificate's."""
     if gate.abstraction:
         require(
             abstractions.show_the_same(gate.abstraction, abstraction),
@@ -229,69 +265,107 @@ def _as_asked(result: RecheckResult, abstraction: Abstraction, gate: _Gate) -> R
         )
         result = replace(result, as_asked=True, new_components=())
     is_expected = gate.claim in (None, result.markov)
-    require(is_expected, f"it claims {result.markov}, and you expect {gate.claim}")
-    return result
+    require(is_expected, f"it claims {result.markov or 'no verdict'}, and you expect {gate.claim}")
+    goal = gate.goal
+    if stated.advice and not goal and not gate.claim:
+        goal = stated.advice.word, LossLimit.parse(stated.advice.max_loss)
+    return replace(result, advice=goal[0], max_loss=goal[1].text) if goal else result, goal
 
 
 def _checked(
-    result: RecheckResult, lean: Model, stated: Certificate, abstraction: Abstraction, gate: _Gate
+    result: RecheckResult, model: Model, stated: Certificate, abstraction: Abstraction
 ) -> RecheckResult:
-    method = _KINDS[stated.evidence.kind]
-    method.check(lean, abstraction, stated.evidence)
-    record, values = stated.values, None
-    if record:
-        values = _checked_values(lean, abstraction, record, result.same_model)
-    result = replace(result, values=values)
-    if values and values.status == RecheckStatus.REFUSED:
-        return replace(result, reason="its verdict holds, but its values do not")
-    if limit := gate.limit:
-        holds = values and values.status == RecheckStatus.ACCEPTED
-        if not (holds and record and limit.is_met_by(record)):
-            reason = f"its verdict holds, but it does not show a loss of at most {limit.text}"
-            return replace(result, reason=reason)
-    if result.new_components:
-        new = listed(result.new_components, 12)
-        reason = f"it holds for what it keeps, but was written before the model had {new}"
-        return replace(result, status=RecheckStatus.UNDECIDED, reason=reason)
-    if lean.estimated and (gate.claim or gate.limit):
-        reason = "it holds for an estimated model, which shows nothing of the system behind it"
-        return replace(result, status=RecheckStatus.UNDECIDED, reason=reason)
-    return replace(result, status=RecheckStatus.ACCEPTED, reason=method.because)
-
-
-def _checked_values(
-    lean: Model, abstraction: Abstraction, record: ValuesRecord, same_model: bool | None
-) -> CertifiedValues:
+    lean = reduced(model)
+    if stated.evidence:
+        _KINDS[stated.evidence.kind].check(lean, abstraction, stated.evidence)
+    if not (record := stated.values):
+        return result
     announce("checking its values")
     try:
         with _refusing_what_does_not_fit():
             check_optimum(lean, record.optimum)
             if record.policy:
                 check_policy(lean, abstraction, record.policy)
+            if record.best:
+                check_policy(lean, keeping(record.best.reads), record.best)
+            # Coq has the arcs as they are written, and beliefs cannot be carried over to more.
+            if record.controller:
+                check_controller(model, abstraction, record.controller)
+            if record.ceiling:
+                check_ceiling(model, abstraction, record.ceiling)
     except Refused as error:
         # A verdict often outlives a change of the rewards, and values seldom do.
-        status = RecheckStatus.REFUSED if same_model else RecheckStatus.OUTDATED
-        return CertifiedValues(status=status, reason=str(error))
-    high, reason = record.optimum.bound, "no backup raises the optimum's vector"
-    if not record.policy:
-        return CertifiedValues(
-            status=RecheckStatus.ACCEPTED,
-            reason=reason,
-            optimal_range=(None, _outward(high, math.inf)),
-        )
-    low = record.policy.earns.bound
-    both, share = (_outward(low, -math.inf), _outward(high, math.inf)), lost_share(low, high)
+        status = RecheckStatus.REFUSED if result.same_model else RecheckStatus.OUTDATED
+        return replace(result, values=CertifiedValues(status=status, reason=str(error)))
+    return replace(result, values=_ranges(record))
+
+
+def _judged(
+    result: RecheckResult, stated: Certificate, gate: _Gate, goal: Goal | None
+) -> RecheckResult:
+    """The status, now that the verdict and the values have been checked."""
+
+    def undecided(reason: str) -> RecheckResult:
+        return replace(result, status=RecheckStatus.UNDECIDED, reason=reason)
+
+    but = "its verdict holds, but " * bool(stated.evidence)
+    on_values = result.values.status if result.values else None
+    if on_values == RecheckStatus.REFUSED:
+        return replace(result, reason=f"{but}its values do not hold")
+    reasons = [_KINDS[stated.evidence.kind].because] if stated.evidence else []
+    if goal:
+        advice, limit = goal
+        wanted = _LOSSES[advice].format(limit.text)
+        if not limit.supports(
+            advice, stated.values if on_values == RecheckStatus.ACCEPTED else None
+        ):
+            if stated.advice and stated.advice.word == advice and not stated.advice.shown:
+                return undecided(f"{but}no bounds were found to show {wanted}. {_WHY_NO_BOUNDS}")
+            return replace(result, reason=f"{but}it does not show {wanted}")
+        reasons.append(f"its bounds show {wanted}")
+    if result.new_components:
+        new = listed(result.new_components, 12)
+        return undecided(f"it holds for what it keeps, but was written before the model had {new}")
+    if result.model.estimated and (gate.claim or goal):
+        return undecided("it holds for an estimated model, and need not for the system behind that")
+    return replace(result, status=RecheckStatus.ACCEPTED, reason="; ".join(reasons))
+
+
+def _ranges(record: ValuesRecord) -> CertifiedValues:
+    """A memoryless policy is an agent with memory too, and that is one of all agents."""
+
+    def floor(*players: PolicyRecord | ControllerRecord | None) -> fmpq | None:
+        return max((player.earns.bound for player in players if player), default=None)
+
+    def ends(low: fmpq | None, high: fmpq | None) -> Ends:
+        return _outward(low, -math.inf), _outward(high, math.inf)
+
+    best, high = floor(record.policy, record.controller, record.best), record.optimum.bound
+    most = min(record.ceiling.bound, high) if record.ceiling else high
+
+    def ranges(low: fmpq | None) -> tuple[Ends, Ends]:
+        if best is None:
+            return (None, None), (None, None)
+        return ends(low, most), ends(max(best - most, ZERO), None if low is None else high - low)
+
+    memoryless = floor(record.policy)
+    value_range, loss_range = ranges(memoryless)
+    memory_range, memory_loss_range = ranges(floor(record.policy, record.controller))
     return CertifiedValues(
         status=RecheckStatus.ACCEPTED,
-        reason=f"{reason}, or lowers the policy's",
-        optimal_range=both,
-        value_range=both,
-        loss_range=(0.0, _outward(high - low, math.inf)),
-        loss_share=None if share is None else _outward(share, math.inf),
+        reason="no backup raises a ceiling, or lowers a floor",
+        optimal_range=ends(best, high),
+        value_range=value_range,
+        loss_range=loss_range,
+        loss_share=None if memoryless is None else _outward(lost_share(memoryless, high), math.inf),
+        memory_range=memory_range,
+        memory_loss_range=memory_loss_range,
     )
 
 
-def _outward(exact: fmpq, towards: float) -> float | None:
+def _outward(exact: fmpq | None, towards: float) -> float | None:
+    if exact is None:
+        return None
     try:
         near = float(number := fraction(exact))
     except OverflowError:
@@ -303,7 +377,7 @@ def _through_coq(
     model: Model,
     abstraction: Abstraction,
     stated: Certificate,
-    limit: LossLimit | None,
+    goal: Goal | None,
     file: PathLike | None,
     seconds: float,
 ) -> CoqCheck:
@@ -311,7 +385,7 @@ def _through_coq(
         if file is None:
             find_coq()
         announce("writing the model for Coq")
-        exported = export(model, abstraction, stated, limit)
+        exported = export(model, abstraction, stated, goal)
         if file is not None:
             write_text(file, exported.source)
         check_in_coq(exported.source, seconds)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum, auto
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from msgspec import field
 
@@ -11,6 +11,10 @@ from absel_verify.core.results import Outcome, Record, Result
 from absel_verify.model.factored_mdp import ModelSummary
 
 Ends = tuple[float | None, float | None]
+Advice = Literal["keep", "add_memory", "add_feature"]
+
+# The loss that advice is against, unless the user gives another.
+ADVICE_LIMIT = "5%"
 
 
 class Claim(StrEnum):
@@ -54,7 +58,8 @@ class CoqCheck(Record, frozen=True, kw_only=True):
 
 class CertifiedValues(Record, frozen=True, kw_only=True):
     """The ranges are given only if they are accepted. `value_range` is of the best memoryless
-    policy, and `loss_share` is the most that it loses, as a share of the optimum's size."""
+    policy, and `loss_share` is the most that it loses, as a share of the optimum's size.
+    `memory_range` and `memory_loss_range` are of the best agent with memory."""
 
     status: RecheckStatus
     reason: str
@@ -62,6 +67,8 @@ class CertifiedValues(Record, frozen=True, kw_only=True):
     value_range: Ends = (None, None)
     loss_range: Ends = (None, None)
     loss_share: float | None = None
+    memory_range: Ends = (None, None)
+    memory_loss_range: Ends = (None, None)
 
 
 class RecheckResult(Result, frozen=True, kw_only=True):
@@ -71,6 +78,8 @@ class RecheckResult(Result, frozen=True, kw_only=True):
         status: "accepted", "refused", or "undecided" if a check could not finish or the model has
             new components.
         markov: The claim about `keep`. It holds only if the status is "accepted".
+        advice: The advice that it was checked for, against the loss `max_loss`. It too holds only
+            if the status is "accepted".
         spelled_out: The entries of `keep` that the certificate itself defines.
         same_model: Whether the certificate was written for this very model.
         new_components: The components and features that the certificate did not know.
@@ -95,6 +104,8 @@ class RecheckResult(Result, frozen=True, kw_only=True):
     new_components: tuple[str, ...] = ()
     named_by_model: bool = False
     as_asked: bool = False
+    advice: Advice | None = None
+    max_loss: str | None = None
     values: CertifiedValues | None = None
 
     @property

@@ -22,6 +22,7 @@ from absel_verify.certificates.format import (
 )
 from absel_verify.certificates.process import Process, Vector, model_process
 from absel_verify.certificates.reduction import read_components
+from absel_verify.certificates.result import Advice
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.model.expressions.numbers import (
     ONE,
@@ -199,9 +200,23 @@ class LossLimit(NamedTuple):
         is_share = text.endswith("%")
         return LossLimit(text, probability(amount) / (100 if is_share else 1), is_share)
 
-    def is_met_by(self, record: ValuesRecord) -> bool:
-        if not record.policy:
+    def supports(self, advice: Advice, record: ValuesRecord | None) -> bool:
+        """Whether these bounds, if they hold, show the advice against this limit."""
+        if record is None:
             return False
-        low, high = record.policy.earns.bound, record.optimum.bound
+        high = record.optimum.bound
+        if advice == "add_feature":
+            if not record.best or not record.ceiling:
+                return False
+            low = record.best.earns.bound
+            size = max(abs(low), abs(high)) if self.is_share else ONE
+            return low - record.ceiling.bound > self.amount * size
+        if (player := record.policy if advice == "keep" else record.controller) is None:
+            return False
+        low = player.earns.bound
         loss = lost_share(low, high) if self.is_share else high - low
         return loss is not None and loss <= self.amount
+
+
+# Advice, and the limit that it is against.
+Goal = tuple[Advice, LossLimit]

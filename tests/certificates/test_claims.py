@@ -1,15 +1,26 @@
 """What is accepted is what the user asked for, about a model in which no rule can fail."""
 
+import contextlib
 import json
+import re
 from dataclasses import replace
 
 import pytest
 
-from absel_verify import build_model, save
+from absel_verify import InputError, build_model, save
 from absel_verify.certificates import faults
 from absel_verify.certificates.recheck import recheck
 from absel_verify.certificates.result import RecheckResult
-from support.certificates import COIN, bits, certificate, forged, with_values
+from support.certificates import (
+    COIN,
+    answers_in_coq,
+    bits,
+    certificate,
+    exported,
+    forged,
+    needs_coq,
+    with_values,
+)
 
 RULES = {"cue": COIN, "echo": "cue", "due": "echo"}
 KEYS = {"actions": [0, 1], "discount": 0.9, "reward": "action == due"}
@@ -69,6 +80,13 @@ def test_a_component_that_contexts_hide_is_not_called_kept():
     assert recheck(LATE, document).keep == ("cue in some contexts",)
     assert recheck(LATE, document, keep=contexts).status == "accepted"
     assert recheck(LATE, document, keep="cue").status == "refused"
+
+
+def test_contexts_and_memory_of_a_model_with_the_value_hash_are_read():
+    cell = {"values": ["#", "."], "start": "'#'", "next": "uniform(['#', '.'])"}
+    model = build_model(components={"cell": cell}, reward="cell == '#'")
+    for keep in ("prev(cell)", [{"when": "cell == '#'", "keep": ["cell"]}, {"keep": []}]):
+        assert recheck(model, certificate(model, keep, "complete"), keep=keep).status == "accepted"
 
 
 @pytest.mark.parametrize("name", ["cue", "both", "without due", "nothing"])
@@ -175,8 +193,9 @@ def test_a_fault_at_the_start_is_refused():
     assert "out of range" in recheck(*wide(24, 0, COIN, more={"y": late})).reason
 
 
-def test_a_wide_rule_is_cleared_without_listing_states():
-    weighted = " + ".join(f"x[{k}] / {3**k}" for k in range(24))
+def test_a_wide_rule_is_cleared_without_listing_states(monkeypatch):
+    monkeypatch.setattr(faults, "_MAX_ROWS", 500)
+    weighted = " + ".join(f"x[{k}] / {3**k}" for k in range(12))
     for reward in ("1 / sum(x) if sum(x) else 0", weighted):
         assert recheck(*wide(24, COIN, reward=reward)).status == "accepted"
 
@@ -185,3 +204,22 @@ def test_a_fault_that_is_neither_found_nor_ruled_out_is_undecided(monkeypatch):
     monkeypatch.setattr(faults, "_MAX_ROWS", 500)
     result = recheck(*wide(24, f"{COIN} if i > 1 else 0", **share(23)))
     assert result.status == "undecided" and "may fail" in result.reason
+
+
+@needs_coq
+def test_the_kernel_rules_out_faults_by_itself(monkeypatch):
+    def careless(trials, doubt):
+        with contextlib.suppress(InputError):
+            original(trials, doubt)
+
+    original = faults.Trials.clear_where_reachable
+    monkeypatch.setattr(faults.Trials, "clear_where_reachable", careless)
+    rules = (share, level, offer)
+    sound = [exported(*wide(18, FILLING, **rule(12))).source for rule in rules]
+    false = [exported(*wide(18, FILLING, **rule(7))).source for rule in rules]
+    # Nor may the reachable states be cut short, or a range be understated.
+    false.append(re.sub(r";\s*\[(n_[01]; )+n_[01]\](?=\]\))", "", sound[0]))
+    false.append(sound[0].replace("list value := [n_0; n_1]", "list value := [n_0]"))
+    assert len({*sound, *false}) == 8
+    answers = [one["no_fault"] for one in answers_in_coq([*sound, *false])]
+    assert answers == [True] * 3 + [False] * 5

@@ -8,14 +8,10 @@ import pytest
 
 from absel_verify import build_model, from_arrays, load
 from absel_verify.certificates import recheck as recheck_module
-from absel_verify.certificates.abstractions import read_abstraction
 from absel_verify.certificates.coq import export as coq_export
 from absel_verify.certificates.coq import running as kernel
-from absel_verify.certificates.format import Refused, decoded
+from absel_verify.certificates.format import Refused
 from absel_verify.certificates.recheck import recheck
-from absel_verify.certificates.values import LossLimit
-from absel_verify.core.errors import TooLarge
-from absel_verify.model.memory import remembering
 from support import forgeries
 from support.certificates import (
     COIN,
@@ -23,28 +19,10 @@ from support.certificates import (
     bits,
     case,
     certificate,
+    exported,
     forged,
     needs_coq,
 )
-
-
-def exported(model, document, limit=None):
-    """What Coq would be given, had the exact checker let `document` through."""
-    stated = decoded(document)
-    abstraction = read_abstraction(model, stated.abstraction)
-    judged = remembering(model, [abstraction])
-    return coq_export.export(judged, abstraction, stated, limit and LossLimit.parse(limit))
-
-
-@pytest.fixture(params=["rules", "tables"])
-def form(request, monkeypatch):
-    def too_large(*_):
-        raise TooLarge("as if")
-
-    if request.param == "tables":
-        monkeypatch.setattr(coq_export, "_prove_on_rules", too_large)
-    return request.param
-
 
 HONEST = [
     ("one-time-pad", "nothing", "complete"),
@@ -85,7 +63,9 @@ def test_the_graph_is_checked_without_any_state():
         exported(rover, certificate(rover, "row", "complete")),
     ]
     assert {(file.form, file.states) for file in files} == {("rules", None)}
-    assert answers_in_coq([file.source for file in files]) == [{"verdict": True}] * 5
+    assert (
+        answers_in_coq([file.source for file in files]) == [{"verdict": True, "no_fault": True}] * 5
+    )
 
 
 @needs_coq
@@ -96,7 +76,7 @@ def test_the_kernel_refuses_false_proofs_on_the_graph(monkeypatch):
     # Nor may a component that matters be sliced away.
     sources.append(sources[0].replace("shown [c_g]", "shown []"))
     assert sources[-1] != sources[0] and all("check_sliced_basis" not in s for s in sources)
-    assert answers_in_coq(sources) == [{"verdict": False}] * 14
+    assert [one["verdict"] for one in answers_in_coq(sources)] == [False] * 14
 
 
 @needs_coq
@@ -119,7 +99,7 @@ def test_the_kernel_refuses_a_slice_that_leaves_out_what_matters():
     model = bits({"g": "g", "y": "y"}, reward="g + 2 * y")
     source = exported(model, certificate(model, "y", "complete")).source
     narrower = source.replace("rules [c_g; c_y] shown", "rules [c_y] shown")
-    assert answers_in_coq([source, narrower]) == [{"verdict": True}, {"verdict": False}]
+    assert [one["verdict"] for one in answers_in_coq([source, narrower])] == [True, False]
 
 
 @needs_coq
@@ -132,7 +112,7 @@ def test_the_kernel_checks_values(form, criterion):
         for _, change in false
     ]
     honest = exported(model, document).source
-    smaller_loss = exported(model, document, "0%").source
+    smaller_loss = exported(model, document, "keep", "0%").source
     unavailable = re.sub(r"(law \w+ := \[\(\w)_0", r"\1_1", honest)
     half = re.sub(r"(law \w+ := \[\(\w_0), q_1", r"\1, frac 1 2", honest)
     answers, *others = answers_in_coq([honest, *sources, smaller_loss, unavailable, half])
@@ -148,7 +128,7 @@ def test_the_theorems_state_the_abstraction_and_the_limit():
     theorems = recheck(model, document, keep="y", max_loss="50%", coq=True).coq.theorems
     assert theorems["verdict"] == f"markov model {shown}"
     assert theorems["loss"] == f"loses_at_most model discount horizon {shown} (Share (frac 1 2))"
-    files = [exported(model, document, limit) for limit in ("150%", "10", "0.001")]
+    files = [exported(model, document, "keep", limit) for limit in ("150%", "10", "0.001")]
     assert files[1].theorems["loss"].endswith("(Amount (frac 10 1))")
     assert [one["loss"] for one in answers_in_coq(f.source for f in files)] == [True, True, False]
 

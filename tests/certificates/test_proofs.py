@@ -42,7 +42,13 @@ def test_the_manual_names_every_theorem_and_no_other():
     manual = (PROOFS.parent / "docs" / "proofs.md").read_text()
     named = set(re.findall(r"`([a-z][A-Za-z0-9_]*)`", manual))
     assert set(re.findall(r"^(?:Theorem|Corollary|Example) (\w+)", sources, re.M)) <= named
-    in_coq = {name for name in named if not name.startswith("test_")} - {"make", "coqc", "rocq"}
+    in_coq = {name for name in named if not name.startswith("test_")} - {
+        "make",
+        "coqc",
+        "rocq",
+        "add_feature",
+        "add_memory",
+    }
     assert in_coq <= set(re.findall(r"\w+", sources))
 
 
@@ -52,4 +58,5 @@ def test_each_coq_name_in_the_statements_and_the_manual_is_declared():
     declared = set(re.findall(r"^\s*[A-Z]\w+ (\w+)", sources, re.MULTILINE))
     tables = re.findall(r"^\|.*", (root / "docs/proofs.md").read_text(), re.MULTILINE)
     cited = set(re.findall(r"`(\w+)`", "\n".join(tables)))
+    cited -= {"keep", "add_feature", "add_memory"}
     assert {statement.coq for statement in STATEMENTS} - {None} <= cited <= declared

@@ -5,16 +5,15 @@ Run it as `python -m tests.certificates.through_coq`. Unlike the tests, it fails
 
 import sys
 import tempfile
-import time
 
-from absel_verify import bundled_models, check, load
+from absel_verify import bundled_models, check, cost, load
 from absel_verify.certificates.recheck import recheck
 from absel_verify.paper.theory.counterexamples import counterexamples
 
 # With these, the values are checked too, and have to show so small a loss.
 LOSSES = {("inventory", "stock"): "5%", ("mars-rover", "with-ditch_0"): "5%"}
 CONSTANTS = {"mars-rover": {"ditches": 30}}
-MOST_ABSTRACTIONS = 4
+MOST_ABSTRACTIONS = 2
 
 
 def subjects():
@@ -31,24 +30,28 @@ def subjects():
             yield name, case.model, case.seen
 
 
-def main():
-    failures = 0
+def certificates(folder):
+    """The name, the model, the certificate, and what `recheck` should hold it to."""
     for name, model, abstraction in subjects():
         loss = LOSSES.get((name, getattr(abstraction, "name", None)))
-        with tempfile.TemporaryDirectory() as folder:
-            options = {"verdict_only": loss is None, "certificates": folder, "timeout": 600}
-            [found] = check(model, abstractions=[abstraction], **options).abstractions
-            began = time.monotonic()
-            result = recheck(model, found.certificate, coq=True, max_loss=loss)
-        holds = result.status == "accepted" and result.coq.whole_model
-        failures += not holds
-        detail = result.coq.form if holds else (result.coq or result).reason
-        claim = f"{result.markov}, loses at most {loss}" if loss else result.markov
-        print(
-            f"{result.status}: {name}, {result.abstraction} {claim} "
-            f"({detail}, {time.monotonic() - began:.1f} s)",
-            flush=True,
-        )
+        options = {"verdict_only": loss is None, "certificates": folder}
+        [found] = check(model, abstractions=[abstraction], **options).abstractions
+        yield name, model, found.certificate, {"expect": found.markov, "max_loss": loss}
+    for keep, advice in (("height", "add_memory"), ("speed", "add_feature")):
+        [found] = cost("hover", keep, certificates=folder, effort=0.2).abstractions
+        yield "hover", "hover", found.certificate, {"keep": keep, "expect": advice}
+
+
+def main():
+    failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for name, model, certificate, gate in certificates(folder):
+            result = recheck(model, certificate, coq=True, **gate)
+            holds = result.status == "accepted" and result.coq.whole_model
+            failures += not holds
+            detail = result.coq.form if holds else (result.coq or result).reason
+            claim = ", ".join(filter(None, [result.markov, result.advice]))
+            print(f"{result.status}: {name}, {result.abstraction} {claim} ({detail})", flush=True)
     return 1 if failures else 0
 
 

@@ -86,7 +86,7 @@ def cost(
             break
     with protecting([model, behaviour]):
         tables = study.write_policies(findings, policies)
-        proofs = study.write_certificates(findings, certificates, budget)
+        proofs = study.write_certificates(findings, certificates, budget, against)
     summary = study.summary(findings, against, budget, settled=not pending)
     return CostResult(
         **asdict(replace(summary, max_loss=limit)),

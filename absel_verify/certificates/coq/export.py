@@ -34,7 +34,7 @@ from absel_verify.certificates.graph import check_graph, check_one_step
 from absel_verify.certificates.process import Moves, Process, model_process
 from absel_verify.certificates.reduction import reduced, slice_of
 from absel_verify.certificates.result import Form
-from absel_verify.certificates.values import LossLimit
+from absel_verify.certificates.values import Goal
 from absel_verify.certificates.witness import read_history
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions.numbers import ONE, Value
@@ -62,7 +62,7 @@ class Export:
 
 
 def export(
-    model: Model, abstraction: Abstraction, stated: Certificate, limit: LossLimit | None = None
+    model: Model, abstraction: Abstraction, stated: Certificate, goal: Goal | None = None
 ) -> Export:
     evidence, values = stated.evidence, stated.values
 
@@ -70,7 +70,8 @@ def export(
         left_out = None
         try:
             if values:
-                prove_values(writer, model, abstraction, values, limit)
+                with writer.file.all_or_nothing():
+                    prove_values(writer, model, abstraction, values, goal)
         except TooLarge as error:
             left_out = error.cause
         form = Form.RULES if isinstance(writer, RuleWriter) else Form.TABLES
@@ -85,7 +86,9 @@ def export(
 
     def as_rules() -> Export:
         writer = RuleWriter(new_file(), model, abstraction)
-        return finished(writer, _prove_on_rules(writer, abstraction, evidence), whole=True)
+        states = _prove_on_rules(writer, abstraction, evidence) if evidence else None
+        writer.prove_faultless()
+        return finished(writer, states, whole=True)
 
     def as_tables(of: Model, names: Sequence[str]) -> Export:
         process = _limited(of, abstraction, names, MAX_WRITTEN_TRANSITIONS)
@@ -98,7 +101,8 @@ def export(
         return replace(as_tables(lean, slice_of(lean, abstraction.reads)), whole=False)
 
     ways: list[Callable[[], Export]] = [as_rules, lambda: as_tables(model, list(model.components))]
-    if has_long_tables(model, abstraction) and not isinstance(evidence, GraphEvidence):
+    lists_states = not stated.advice and not isinstance(evidence, GraphEvidence)
+    if lists_states and has_long_tables(model, abstraction):
         ways.reverse()
     for way in ways:
         try:
@@ -172,8 +176,10 @@ def _prove_on_tables(
     process: Process,
     states: Sequence[State],
     abstraction: Abstraction,
-    evidence: Evidence,
+    evidence: Evidence | None,
 ) -> TableWriter:
+    if evidence is None:
+        return TableWriter(file, process, states)
     if isinstance(evidence, WitnessEvidence):
         writer = TableWriter(file, process, states)
         file.say("The verdict.")

@@ -5,9 +5,11 @@ A name appears only as a string literal, or as the letters and digits of an iden
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from absel_verify.certificates.format import exact_text
 from absel_verify.model.expressions.numbers import Number, Probability, Value
@@ -77,6 +79,11 @@ class CoqFile:
             return f"[{'; '.join(terms)}]"
         return "[\n  {}]".format(";\n  ".join(terms))
 
+    def law(self, kind: str, pairs: Iterable[tuple[str, Probability]]) -> str:
+        """Weights of terms of the type `kind`, in the form that Coq reads fastest."""
+        terms = (f"@weighs ({kind}) {x}{fraction_term(w).removeprefix('frac')}" for x, w in pairs)
+        return self.listed(terms, f"{kind} * Qc")
+
     def number(self, number: Number | Probability) -> str:
         return self.define(fraction_term(number), "Qc", "q", _spoken(number))
 
@@ -86,6 +93,16 @@ class CoqFile:
         if isinstance(item, str):
             return self.define(f"Word {quoted(item)}", "value", "w", item)
         return self.define(f"Number ({fraction_term(item)})", "value", "n", _spoken(item))
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """If the block raises, the file is as it was before."""
+        before = {name: copy.copy(part) for name, part in vars(self).items()}
+        try:
+            yield
+        except Exception:
+            vars(self).update(before)
+            raise
 
     def prove(self, name: str, claim: str, by: str) -> None:
         """`by` proves `claim` from one more argument: that a checker answers true."""

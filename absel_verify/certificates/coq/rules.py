@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from absel_verify.certificates.coq.file import CoqFile, quoted
+from absel_verify.certificates.faults import Trials, doubts, is_numeric
 from absel_verify.core.errors import TooLarge
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
@@ -26,6 +27,7 @@ from absel_verify.model.factored_mdp import END, REWARD, Abstraction, Model, Sta
 
 MAX_RUNS = 20_000
 _MAX_WRITTEN, _MAX_EVALUATED = 200_000, 5_000_000
+_MAX_REACHED = 10_000
 _LONG_TABLE = 300
 _MAX_NESTING = 40
 
@@ -146,6 +148,9 @@ class RuleWriter(TermWriter):
     `view_term` spells the abstraction out, so that a theorem states it itself.
     """
 
+    # The types of a state or view and of an action, the abstraction, and the model's validity.
+    STATE, ACTION, SHOWN, VALID = "list value", "value", "shown", "validity"
+
     def __init__(self, file: CoqFile, model: Model, abstraction: Abstraction) -> None:
         super().__init__(file, expressions_of(model, abstraction))
         self.model = model
@@ -165,6 +170,44 @@ class RuleWriter(TermWriter):
         file.add(f"Definition shown : list expr := {shown}.")
         self.view_term = f"(view_of {shown})"
         file.conclude("validity", "valid model", "exact (meaning_valid rules).")
+        self._abstraction = abstraction
+
+    def prove_faultless(self) -> None:
+        """Coq clears the rules by itself, but for the reachable states that some of them need."""
+        model, file, trials = self.model, self.file, Trials(self.model)
+        for doubt in doubts(model, self._abstraction):
+            if not trials.clear_case_by_case(doubt):
+                trials.clear_where_reachable(doubt)
+        if sum(map(len, trials.reached.values())) > _MAX_REACHED:
+            raise TooLarge(f"ruling out a fault takes over {_MAX_REACHED:,} states")
+        file.needs("Faults")
+        file.say("No rule fails or leaves its range, at the start or in any reachable state.")
+
+        def among(values: Iterable[Value]) -> str:
+            return file.define(file.listed(map(file.value, values), "value"), "list value")
+
+        def bounds(var: Var) -> str:
+            if (values := model.values_of(var)) is not None:
+                return f"Among {among(values)}"
+            return "AnyNumber" if is_numeric(model, var) else "AnyValue"
+
+        parts = model.components.items()
+        ranges = (f"({self.component(name)}, {among(part.values)})" for name, part in parts)
+        file.add(f"Definition ranges := {file.listed(ranges, 'component * list value')}.")
+        order = topological_order(model.step_network, _outputs(model.components))
+        hints = (
+            f"({self._numbered('l', v.name)}, {bounds(v)})" for v in order if v.kind == Kind.LOCAL
+        )
+        reached = (
+            f"({self.components(names)}, {file.listed(map(self.state, states), 'list value')})"
+            for names, states in trials.reached.items()
+        )
+        evidence = (
+            f"{file.listed(hints, 'positive * bounds')} "
+            f"{file.listed(reached, 'list component * list (list value)')}"
+        )
+        by = f"check_faultless_sound rules ranges {evidence} shown"
+        file.prove("no_fault", "faultless rules ranges shown", by)
 
     def _rules(self, network: Network, wanted: Iterable[Var]) -> str:
         order = topological_order(network, wanted)
@@ -176,6 +219,11 @@ class RuleWriter(TermWriter):
 
     def state(self, values: State) -> str:
         return self.file.listed(map(self.file.value, values), "value")
+
+    view = state
+
+    def action(self, action: Value) -> str:
+        return self.file.value(action)
 
     def mask(self, labels: Iterable[str], chosen: Collection[str]) -> str:
         return self.file.listed((str(label in chosen).lower() for label in labels), "bool")

@@ -15,8 +15,11 @@ from absel_verify.model.factored_mdp import State
 class TableWriter:
     """Defines `model` and `view` in the file, and proves that the tables are a whole model."""
 
+    # The types of a state or view and of an action, the abstraction, and the model's validity.
+    STATE, ACTION, SHOWN, VALID = "N", "N", "view", "(proj1 tables)"
+
     def __init__(self, file: CoqFile, process: Process, states: Sequence[State]) -> None:
-        self.file, self.process = file, process
+        self.file, self.process, self.states = file, process, states
         self._states: dict[Hashable, int] = defaultdict(count().__next__)
         self._views: dict[Hashable, int] = defaultdict(count().__next__)
         self._actions: dict[Hashable, int] = defaultdict(count().__next__)
@@ -25,15 +28,17 @@ class TableWriter:
         names = file.listed(map(quoted, process.names), "String.string")
         file.add(f"Definition names : list String.string := {names}.")
         [start] = process.starts
-        first = self.vector(start)
+        file.add(f"Definition first_states := {self.vector(start)}.")
         rows = file.listed((f"({self.state(s)}, {self._moves(s)})" for s in states), "N * moves")
         file.add(f"Definition rows : list (N * moves) := {rows}.")
-        file.add(f"Definition model := tabulated {first} rows.")
+        file.add("Definition model := tabulated first_states rows.")
         file.say("What the abstraction shows in each state.")
         pairs = (f"({self.state(s)}, {self.view(process.view(s))})" for s in states)
         self.view_term = f"(labelling {file.listed(pairs, 'N * N')})"
         file.add(f"Definition view := {self.view_term}.")
-        file.prove("tables", "valid model /\\ complete model", f"check_tables_sound {first} rows")
+        file.prove(
+            "tables", "valid model /\\ complete model", "check_tables_sound first_states rows"
+        )
 
     def state(self, state: State) -> str:
         return self._named("x", state, self._states)

@@ -20,7 +20,7 @@ def command(
     certificate: Annotated[
         Path,
         typer.Argument(
-            metavar="CERTIFICATE", help="A file from check --certificates.", show_default=False
+            metavar="CERTIFICATE", help="A file from --certificates.", show_default=False
         ),
     ],
     keep: Annotated[
@@ -36,11 +36,17 @@ def command(
     frames: Frames = 1,
     expect: Annotated[
         str | None,
-        typer.Option(metavar="CLAIM", help="Refuse unless it shows this: proved or refuted."),
+        typer.Option(
+            metavar="CLAIM",
+            help="Refuse unless it shows this: proved, refuted, keep, add_memory or add_feature.",
+        ),
     ] = None,
     max_loss: Annotated[
         str | None,
-        typer.Option(metavar="LOSS", help="Refuse unless it shows a loss within this: 0.5 or 5%."),
+        typer.Option(
+            metavar="LOSS",
+            help="The limit on the loss that it has to show: 0.5 or 5%.",
+        ),
     ] = None,
     coq: Annotated[bool, typer.Option("--coq", help="Have Coq's kernel check it too.")] = False,
     coq_file: Annotated[

@@ -17,8 +17,13 @@ from absel_verify.report.wording import phrases
 _TONES = {RecheckStatus.ACCEPTED: Tone.GOOD, RecheckStatus.REFUSED: Tone.BAD}
 _CLAIMS = {Claim.PROVED: "is Markov", Claim.REFUTED: "is not Markov"}
 _DOWN, _UP = Context(7, ROUND_FLOOR), Context(7, ROUND_CEILING)
-_ROUGHLY_UP = Context(3, ROUND_CEILING)
-_STATED = ("verdict", "loss")
+_ROUGHLY_DOWN, _ROUGHLY_UP = Context(3, ROUND_FLOOR), Context(3, ROUND_CEILING)
+_LOSSES = {
+    "keep": "loses at most {}",
+    "add_memory": "loses at most {} with memory (add_memory)",
+    "add_feature": "loses more than {} with any memory (add_feature)",
+}
+_STATED = ("verdict", "loss", "advice")
 _LONGEST_THEOREM = 200
 
 
@@ -55,13 +60,20 @@ def _headline(result: RecheckResult) -> str:
     status = result.status
     if status == RecheckStatus.UNDECIDED and result.new_components:
         return f"{status}: the certificate does not know {listed(result.new_components)}"
-    if status != RecheckStatus.ACCEPTED or result.markov is None:
+    if status != RecheckStatus.ACCEPTED:
         return status
     # A name such as "without c" means something else once the model has changed.
-    claim, kept = _CLAIMS[result.markov], _kept(result, 6)
+    claim, kept = _predicate(result), _kept(result, 6)
     if result.named_by_model:
         return f"{status}: {result.abstraction} {claim} (it keeps {kept})"
     return f"{status}: keeping {kept} {claim}"
+
+
+def _predicate(result: RecheckResult) -> str:
+    parts = [_CLAIMS[result.markov]] if result.markov else []
+    if result.advice:
+        parts.append(_LOSSES[result.advice].format(result.max_loss))
+    return " and ".join(parts)
 
 
 def _kept(result: RecheckResult, most: int) -> str:
@@ -72,12 +84,10 @@ def _kept(result: RecheckResult, most: int) -> str:
 
 
 def _claim(result: RecheckResult) -> list[str]:
-    if result.markov is None:
+    if not (claim := _predicate(result)):
         return []
-    lines = [
-        f"It claims that keeping {_kept(result, 12)} {_CLAIMS[result.markov]}. "
-        f"Its evidence: {result.evidence}."
-    ]
+    evidence = f" Its evidence: {result.evidence}." if result.evidence else ""
+    lines = [f"It claims that keeping {_kept(result, 12)} {claim}.{evidence}"]
     if result.spelled_out and not result.as_asked:
         lines.append("To hold it to the abstraction that you mean, give --keep or --labels.")
     if not result.same_model:
@@ -100,6 +110,18 @@ def _values(values: CertifiedValues | None) -> list[str]:
         sentence += (
             f" Its policy earns at least {_rounded(low, _DOWN)}, so the abstraction loses at most"
             f" {_rounded(loss, _ROUGHLY_UP)}{percent}."
+        )
+    (floor, ceiling), (least, most) = values.memory_range, values.memory_loss_range
+    if floor is not None and floor != low and most is not None:
+        sentence += (
+            f" Its controller earns at least {_rounded(floor, _DOWN)}, so with memory the"
+            f" abstraction loses at most {_rounded(most, _ROUGHLY_UP)}."
+        )
+    if least and ceiling is not None and (best := values.optimal_range[0]) is not None:
+        sentence += (
+            f" One that sees the state earns at least {_rounded(best, _DOWN)}, and none that sees"
+            f" only the abstraction earns more than {_rounded(ceiling, _UP)}. So with any memory"
+            f" the abstraction loses at least {_rounded(least, _ROUGHLY_DOWN)}."
         )
     return [sentence]
 
