@@ -79,7 +79,8 @@ def explicit_model(
         features={feature_name(name): labels for name, labels in features.items()},
         families={name: members for name, members in (families or {}).items() if name != STATE},
         place=place,
-        **settings,  # type: ignore[arg-type]
+        episodic=False,
+        **settings,
     )
 
 

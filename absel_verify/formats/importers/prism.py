@@ -33,6 +33,7 @@ from absel_verify.model.spec.builder import CRITERION_KEYS
 from absel_verify.model.spec.located import blaming
 
 if TYPE_CHECKING:
+    from stormpy import BuilderOptions
     from stormpy.developer.storage import JaniModel, PrismProgram
     from stormpy.models import SparseModel, Valuations
 
@@ -53,11 +54,14 @@ def read_prism(path: PathLike, constants: Mapping[str, object]) -> Model:
     place = Place(str(path))
     require("stormpy", "'stormpy>=2.0'", place)
     with blaming(place), _storms_errors():
-        program = _parsed(path)
+        text = read_text(path, max_bytes=MAX_TEXT_BYTES, errors="replace")
+        program = _parsed(text)
         undefined = [constant.name for constant in program.constants if not constant.defined]
         wanted = {k: v for k, v in constants.items() if k in _WANTED and k not in undefined}
         defined = {k: v for k, v in constants.items() if k not in wanted}
-        built = _built(_instantiated(program, undefined, defined), wanted.get("goal"))
+        _refuse_too_many(_instantiated(program, undefined, defined), wanted.get("goal"))
+        # A program with named observables can be built only once.
+        built = _built(_instantiated(_parsed(text), undefined, defined), wanted.get("goal"))
     with blaming(place):
         return _model(built, wanted, place)
 
@@ -79,10 +83,9 @@ def _storms_errors() -> Iterator[None]:
         developer.set_log_level(level)
 
 
-def _parsed(path: PathLike) -> PrismProgram | JaniModel:
+def _parsed(text: str) -> PrismProgram | JaniModel:
     import stormpy
 
-    text = read_text(path, max_bytes=MAX_TEXT_BYTES, errors="replace")
     if "\0" in text:
         raise InputError("the file is not UTF-8 text", "Save it as UTF-8.")
     if text.lstrip().startswith("{"):
@@ -118,25 +121,33 @@ def _instantiated(
     return stormpy.instantiate_constants(program, ",".join(f"{k}={v}" for k, v in texts.items()))[0]
 
 
-def _built(program: PrismProgram | JaniModel, goal: object) -> SparseModel:
-    """A goal that is an expression becomes the model's only label of its own."""
+def _options(program: PrismProgram | JaniModel, goal: object) -> BuilderOptions:
+    """A goal that is a condition becomes the model's only label of its own."""
     import stormpy
+
+    if goal is not None and not str(goal).isidentifier():
+        return stormpy.BuilderOptions(stormpy.parse_property(f"Pmax=? [F {goal}]", program))
+    (options := stormpy.BuilderOptions()).set_build_all_labels()
+    return options
+
+
+def _refuse_too_many(program: PrismProgram | JaniModel, goal: object) -> None:
+    """Only the builder of floats can be stopped at a limit, so it counts the states first."""
     from stormpy import developer
 
-    if goal is None or str(goal).isidentifier():
-        options = stormpy.BuilderOptions()
-        options.set_build_all_labels()
-    else:
-        options = stormpy.BuilderOptions(stormpy.parse_property(f"Pmax=? [F {goal}]", program))
-    # Only the builder of floats can be stopped at a limit, so it counts the states first.
     limits = developer.ExplicitModelBuilderOptions[float]()
     limits.exploration_state_limit = MAX_STATES + 1
-    description = developer.SymbolicModelDescription(program)
-    counter = developer.make_explicit_model_builder[float](description, options, None, limits)
-    if counter.build().nr_states > MAX_STATES:
+    given = developer.SymbolicModelDescription(program), _options(program, goal), None, limits
+    if developer.make_explicit_model_builder[float](*given).build().nr_states > MAX_STATES:
         raise InputError(
             f"it has over the limit of {MAX_STATES:,} states", "Use smaller constants."
         )
+
+
+def _built(program: PrismProgram | JaniModel, goal: object) -> SparseModel:
+    import stormpy
+
+    options = _options(program, goal)
     options.set_build_all_reward_models()
     options.set_build_state_valuations()
     options.set_build_observation_valuations()

@@ -123,8 +123,7 @@ class _Reader:
         self.env, self.core, self.place = env, core_of(env), Place(name_of(env))
         self.factors, self.action_mask, self.keys = factors, action_mask, keys
         table = getattr(self.core, "P", None)
-        is_array = isinstance(table, np.ndarray) and table.ndim > 0
-        self.has_table = (is_array or isinstance(table, Mapping | list | tuple)) and len(table) > 0
+        self.has_table = isinstance(table, Mapping | list | tuple | np.ndarray) and len(table) > 0
 
     def tabled_or_enumerated(self) -> Model:
         """A wrapper or a `step` of its own may leave the table. An exact enumeration shows even

@@ -102,7 +102,9 @@ class Copies:
         enter(contextlib.redirect_stdout(enter(open(os.devnull, "w"))))  # noqa: SIM115
         enter(warnings.catch_warnings(action="ignore"))
         self._cleanup.callback(random.setstate, random.getstate())
-        self._cleanup.callback(np.random.set_state, np.random.get_state())
+        self._cleanup.callback(np.random.set_state, np.random.get_state(legacy=False))
+        self._cleanup.callback(np.random.set_bit_generator, np.random.get_bit_generator())
+        np.random.set_bit_generator(np.random.PCG64(0))  # its state is quick to read
 
         def generator(seed: int | None = None) -> np.random.Generator:
             return self.draws if seed is None else real(seed)
@@ -245,12 +247,13 @@ class Copies:
     def seed(self, seed: int) -> None:
         self.draws.bit_generator.state = np.random.PCG64([seed, 1]).state  # not what `reset` seeds
         random.seed(seed)
-        np.random.seed(seed)
+        np.random.seed([seed, 2])
 
     def drawn_so_far(self) -> Sequence[object]:
         """For each of `GENERATORS`, something that changes whenever ours really draws."""
-        (_, words, spare), (_, numbers, *position) = random.getstate(), np.random.get_state()
-        return self.draws.bit_generator.state, (numbers[0], position), (words[0], words[-1], spare)
+        words = random.getstate()[1]
+        ours, numpys = self.draws.bit_generator, np.random.get_bit_generator()
+        return ours.state, numpys.state, (words[0], words[-1])
 
     def made_a_generator(self) -> bool:
         """Whether one that is not ours was met since the last time that this was asked."""

@@ -23,7 +23,7 @@ from absel_verify.formats.importers.gymnasium.enumeration import CONFIDENCE, End
 from absel_verify.formats.importers.gymnasium.factored import factored_model
 from absel_verify.formats.importers.gymnasium.frozen import components_of, text_of
 from absel_verify.formats.importers.gymnasium.table import EnvironmentTable, TableEntry
-from absel_verify.model.expressions.numbers import ZERO, Probability, Value, fraction, tidy
+from absel_verify.model.expressions.numbers import ONE, ZERO, Probability, Value, fraction, tidy
 from absel_verify.model.factored_mdp import OBSERVED, Model
 from absel_verify.model.transition_kernel import Integers, as_meant
 
@@ -43,8 +43,8 @@ def enumerated_model(
     components = {name: _as_array(column)[sight] for name, column in columns.items()}
     notes = []
     if not is_plain:
-        counters = sorted(found.simulator.counters.items(), reverse=True) or [((0, _TIME), (1, 0))]
-        (_, name), (rate, first) = counters[0]
+        counters = found.simulator.counters or {(0, _TIME): (ONE, ZERO)}
+        (_, name), (rate, first) = max(counters.items())
         components[name := _unused(name, components)] = int(first) + int(rate) * time
         notes.append(f"The steps taken do more than end an episode, so {name} is in the state.")
     if not found.has_all_twins:
@@ -80,7 +80,7 @@ def _estimated(found: Enumeration) -> str | None:
     if carried := ", ".join(sorted(found.simulator.carried)):
         reasons.append(f"it is the next episode only, as {carried} carries over to later ones")
     inherited = getattr(found.copies.layers[-1], "estimated", None)  # as `to_gymnasium` sets it
-    return "; ".join([*reasons, *[inherited] * isinstance(inherited, str)]) or None
+    return "; ".join([*reasons, inherited] if isinstance(inherited, str) else reasons) or None
 
 
 def _as_array(column: Sequence[Value]) -> np.ndarray:
@@ -123,9 +123,9 @@ def _columns(
         else:
             add(slot[1], column)
     # What does not follow from the attributes was drawn during the step.
-    for name, column in (("action_mask", [node.offered for node in nodes]), ("obs", observations)):
-        if len(set(zip(states, column, strict=True))) > len(set(states)):
-            add(name, column)
+    for name, drawn in (("action_mask", [node.offered for node in nodes]), ("obs", observations)):
+        if len(set(zip(states, drawn, strict=True))) > len(set(states)):
+            add(name, drawn)
     return columns, families, _observed(columns, observations)
 
 
@@ -203,8 +203,8 @@ class _Unrolling:
             if not alive.any():
                 break
         rows = np.concatenate(layers)
-        time = np.repeat(np.arange(len(layers)), list(map(len, layers)))
-        ends = time * count + source[rows], np.minimum(time + 1, stop) * count + target[rows]
+        when = np.repeat(np.arange(len(layers)), list(map(len, layers)))
+        ends = when * count + source[rows], np.minimum(when + 1, stop) * count + target[rows]
         states, numbers = np.unique(np.concatenate([*ends, starts]), return_inverse=True)
         times, arrivals = np.divmod(states, count)
         start = np.zeros(len(states))
@@ -231,5 +231,5 @@ def _table(mdp: ExplicitMDP, states: Sequence[tuple[Value, ...]]) -> Environment
                 exact(chance), states[target], exact(reward), bool(mdp.terminal[target])
             )
             moves[states[source]][mdp.actions[action]].append(entry)
-    start = {states[k]: exact(float(mdp.start[k])) for k in np.flatnonzero(mdp.start)}
+    start = {states[k]: exact(float(mdp.start[k])) for k in np.flatnonzero(mdp.start).tolist()}
     return EnvironmentTable({state: dict(row) for state, row in moves.items()}, start, [])

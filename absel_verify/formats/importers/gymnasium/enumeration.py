@@ -96,8 +96,7 @@ class Enumeration:
         self._time, self._runs = Time(0), 0
         self._latest: float = 0  # the last step of an episode at which an action may be due
         self.copies.start_afresh(strictly=True)
-        self.copies.made_a_generator()
-        self._drawn = self.copies.drawn_so_far()
+        self._forget_draws()
         self.start = self._move(self._reset, "reset", MAX_STATES, _RESET_SAMPLES)
         self._runs = 0
         self._explore()
@@ -187,12 +186,16 @@ class Enumeration:
         level = 1 - (1 - CONFIDENCE) / _MOST_BATCHES  # by Clopper and Pearson, for each batch
         unseen = special.betaincinv(new + 1, size - new, level) if new < size else 1.0
         self.unseen[what] = max(self.unseen[what], float(unseen))
-        self._drawn = self.copies.drawn_so_far()
-        self.copies.made_a_generator()
+        self._forget_draws()
         if len({one.reward for one in counts}) > _FEW_REWARDS:
             self.sampled["real-valued rewards stand as their means"] = None
             counts = _with_mean_rewards(counts)
         return {outcome: fmpq(count, counts.total()) for outcome, count in counts.items()}
+
+    def _forget_draws(self) -> None:
+        self.copies.seed(0)  # this also drops a spare normal draw, which would be used unseen
+        self.copies.made_a_generator()
+        self._drawn = self.copies.drawn_so_far()
 
     def _reset(self, seed: int | None = None) -> Outcome:
         self.copies.restore(self.copies.at_first)

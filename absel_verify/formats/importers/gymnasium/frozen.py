@@ -146,11 +146,9 @@ class Freezer:
         return Fields([("class", type(value).__name__), *held])
 
 
-@functools.lru_cache(maxsize=256)
 def _holds_only_attributes(kind: type) -> bool:
     """Whether `vars` shows all of such an object. Of any other, its pickle tells."""
-    has_slots = any(vars(base).get("__slots__") for base in kind.__mro__)
-    return kind.__new__ is object.__new__ and not has_slots
+    return kind.__new__ is object.__new__ and not getattr(kind, "__slots__", ())
 
 
 @functools.lru_cache(maxsize=256)

@@ -93,8 +93,9 @@ def _by_key(container: object, space: object, what: str) -> Mapping[Key, Value]:
         return container
     if not isinstance(container, Collection):
         raise InputError(f"cannot read {what}", "Give a dict or a list.")
-    fits = isinstance(space, gymnasium.spaces.Discrete) and len(container) <= space.n
-    return dict(enumerate(container, int(space.start) if fits else 0))
+    if isinstance(space, gymnasium.spaces.Discrete) and len(container) <= space.n:
+        return dict(enumerate(container, int(space.start)))
+    return dict(enumerate(container))
 
 
 def _entries(

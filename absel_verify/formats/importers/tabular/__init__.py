@@ -100,6 +100,7 @@ def model_of_rows(
         actions=None if actions is None else _action_names(actions, pairs[1]),
         features=_features(features),
         episodic="terminal" in given,
+        families={},
         place=place,
         **settings,
     )
