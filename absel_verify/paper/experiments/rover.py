@@ -189,7 +189,7 @@ def _claims(footnoted: str | None, measured: Mapping[str, Measured], runs: int) 
         f"the {len(pairs)} pairs of rows that the paper tells apart should keep their order; ours"
     )
     checks = [ordering("order-of-rows", pairs, runs, f"{detail} is {' > '.join(ranked)}")]
-    if footnoted in measured:
+    if footnoted and footnoted in measured:
         checks += _footnote_4(measured[footnoted], measured["perfect information"], runs)
     return checks
 

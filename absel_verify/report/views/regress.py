@@ -32,7 +32,7 @@ def page(result: RegressResult) -> Page:
     checks, premises = result.checks, result.unmet_premises
     cases = [Case(c.name, TONE_OF_STATUS[c.status], f"{c.status}: {c.detail}") for c in checks]
     cases += [Case("premises", Tone.UNDECIDED, premise) for premise in premises]
-    counts = Counter(check.status for check in checks)
+    counts = Counter[str](check.status for check in checks)
     headline = ", ".join(
         f"{counts[status]} {status}" for status in TONE_OF_STATUS if counts[status]
     )

@@ -9,7 +9,6 @@ from absel_verify.learners.checks.behaviour.black_box import black_box_group, di
 from absel_verify.learners.checks.behaviour.known_bugs import ON_REQUEST, known_bug_tasks
 from absel_verify.learners.checks.behaviour.tasks import selection_tasks
 from absel_verify.learners.checks.harness.groups import Settings
-from absel_verify.learners.checks.harness.subjects import BUILT_IN
 from absel_verify.learners.interface import Interface
 from support import plain_learners as plain
 from support import textbook_learners as textbook
@@ -66,7 +65,8 @@ def test_a_discount_that_is_not_claimed_is_measured_and_passes_nothing(discount,
 
 
 def test_the_discount_of_a_learner_that_plays_at_random_is_not_made_up():
-    found = discount_group(BUILT_IN["random"]).find(Settings())
+    learner = textbook.in_this_process(functools.partial(textbook.QLearning, epsilon=1))
+    found = discount_group(learner).find(Settings())
     assert found.discount is None
     assert "its discount is unclear" in found.checks[0].detail
 

@@ -302,7 +302,7 @@ def _growth_by_family(
             factor, unlearned = max(factor, share), unlearned + (not learned)
             if unlearned >= runs:
                 return _Needs(factor, [], 0)
-        shares, hits = [], 0
+        shares, hits = list[float](), 0
         for own in seeds[:runs]:
             share, learned = needed(hard, _MARGIN * factor, most, own, player)
             shares, hits = [*shares, share], hits + learned
