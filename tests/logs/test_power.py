@@ -64,7 +64,8 @@ def test_a_cue_is_found_at_any_distance(log):
 
 @pytest.mark.parametrize(("episodes", "length"), [(10, 100), (30, 100), (12, 6)])
 def test_many_rows_do_not_make_up_for_few_decisions(episodes, length):
-    assert only(corridor(episodes, length)).outcome != "passed"
+    for kind in ({}, {"cue_at": 2, "dawdling": 0.3}):
+        assert only(corridor(episodes, length, **kind)).outcome != "passed"
 
 
 def test_a_small_stratum_of_a_long_log_counts_at_every_seed():
@@ -98,7 +99,8 @@ def test_the_headline_warns_that_markov_is_not_lossless(cli, tmp_path):
 
 
 def test_an_expert_that_remembers_the_cue_gives_it_away():
-    assert only(corridor(300, 12, expert=True)).doubt == "no_exploration"
+    for episodes in (40, 300):
+        assert only(corridor(episodes, 30, expert=True)).doubt == "no_exploration"
 
 
 def test_a_stored_audit_has_an_outcome():

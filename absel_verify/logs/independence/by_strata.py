@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absel_verify.logs.audit_result import Doubt, OmittedFeature, TestKind
-from absel_verify.logs.data.columns import Array
+from absel_verify.logs.data.columns import Array, combined
 from absel_verify.logs.features.discretization import Discretizer
 from absel_verify.logs.features.observed import Feature
 from absel_verify.logs.independence import betting_kernels as kernels
@@ -54,6 +54,8 @@ _PLANTINGS = 4
 _PLANTED_SIZES = [0.5 / 1.2**k for k in range(36, -1, -1)]
 # Where the outcome never varied, a violation would have changed it in this many rows.
 _UNMISSABLE_ROWS = 20
+# Fewer would not even show a cue that decides the reward.
+_FEWEST_OPEN_REWARDS = 100
 # Over the square of a size, the rows that show it. Each stratum costs more, by their square root.
 _ROWS_TO_SHOW = 20
 _ROWS_A_STRATUM = 4
@@ -157,6 +159,8 @@ class StrataTest:
             return Power(None, needed)
         if not self.settings.explored and self.needs_exploration(dropped):
             return Power(doubt=Doubt.NO_EXPLORATION)
+        if 0 < (payouts := self._open_rewards()) < _FEWEST_OPEN_REWARDS:
+            return Power(None, 2 * trace.coding.rows * _FEWEST_OPEN_REWARDS / payouts)
         if not self._varying:
             # What varies only in strata too small to test has not been tested at all.
             if any(visited.varies(target).any() for target in trace.single_targets):
@@ -168,6 +172,14 @@ class StrataTest:
             return Power(None, max(needed, _ROWS_TO_SHOW / 0.5**2 * 4 * trace.coding.rows / rows))
         found = max(planted * rows, _UNMISSABLE_ROWS) / self.testable_rows
         return Power(found, 2 * trace.coding.rows * (found / size) ** 2)
+
+    def _open_rewards(self) -> int:
+        """The rows whose reward the state, the action and the end leave open."""
+        trace, ended = self.trace, self.trace.coding.ended
+        keys = combined([trace.keys, (ended.codes, ended.size)], trace.coding.rows)
+        strata = Strata.by(*keys, trace.age, fewest=2)
+        rewards = (target for target in trace.single_targets if target.is_reward)
+        return sum(int(np.diff(strata.bounds)[strata.varies(one)].sum()) for one in rewards)
 
     def _smallest_found(self, strata: Strata) -> float | None:
         """Plant a cue in the past that shifts the real outcomes, each stratum's its own way."""

@@ -32,7 +32,7 @@ _MORE_THAN_DRIFT = 0.25
 _REMEMBERED_STEPS = 3
 # An action gives something away in a state if knowing that thing takes away nearly all of many
 # surprises, and leaves too few to compare.
-_FEWEST_SURPRISES = 15
+_FEWEST_SURPRISES = 12
 _SURPRISES_LEFT = 0.025
 _ENOUGH_SURPRISES = 300
 _SCANNED_ROWS = 10_000
@@ -136,13 +136,14 @@ def gives_away(trace: AbstractLog, features: Sequence[str]) -> bool:
     actions, starts = trace.coding.action.codes[cells.rows].astype(np.int32), cells.bounds[:-1]
     cell = np.repeat(np.arange(len(starts)), np.diff(cells.bounds))
     changed = kernels.last_of_kind(cell.astype(np.int32), len(starts), actions) != actions + 1
-    # Among many states, one is more easily free of surprises by chance.
-    fewest = _FEWEST_SURPRISES * (1 + math.log(len(starts)) / 3)
     for predictor in (*predictors, *(one for one, _ in past.promising)):
         keys, situations = pd.factorize(cell * kernels.CONTEXTS + cells.contexts(predictor))
         last = kernels.last_of_kind(keys.astype(np.int32), len(situations), actions)
         before = np.bincount(cell, changed & (last > 0))
         after = np.bincount(cell, (last != actions + 1) & (last > 0))
+        # Among many states where it helps, one is more easily free of surprises by chance.
+        helped = np.count_nonzero((before >= _FEWEST_SURPRISES) & (2 * after <= before))
+        fewest = _FEWEST_SURPRISES * (1 + math.log(max(helped, 1)))
         before, after = (np.append(one, one.sum()) for one in (before, after))
         is_decided = after <= np.minimum(_SURPRISES_LEFT * before, _ENOUGH_SURPRISES)
         if (is_decided & (before >= fewest)).any():
