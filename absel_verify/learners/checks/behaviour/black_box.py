@@ -12,7 +12,7 @@ import numpy as np
 from absel_verify.core.parallel import seeds_from
 from absel_verify.core.results import Check
 from absel_verify.learners.checks.behaviour import known_bugs
-from absel_verify.learners.checks.behaviour.causes import likely_causes
+from absel_verify.learners.checks.behaviour.causes import LIKE_SLOWNESS, likely_causes
 from absel_verify.learners.checks.harness.goals import Referee
 from absel_verify.learners.checks.harness.groups import (
     QUICK_RUNS,
@@ -22,7 +22,7 @@ from absel_verify.learners.checks.harness.groups import (
     Tolerance,
     for_each_task,
 )
-from absel_verify.learners.checks.harness.result import Curve
+from absel_verify.learners.checks.harness.result import Curve, LikelyCause
 from absel_verify.learners.checks.harness.subjects import (
     BUILT_IN,
     PATIENT_Q_LEARNING,
@@ -39,7 +39,6 @@ _STEPS_TO_MEASURE = 2**14
 # A wider bracket around a discount is given as it is, and not as one number.
 _NARROW = 0.02
 _CONTROL = "plans-ahead"
-_MAY_BE_SLOW = f". But it misses {_CONTROL}, so it may only be slow: run it without --quick"
 
 
 class Attempt(NamedTuple):
@@ -76,27 +75,23 @@ def _find(learner: AnySubject, tasks: Sequence[Task], settings: Settings) -> Fin
         if runs and (task.yardsticks or isinstance(learner, UserSubject)):
             *_, times, regret, pace = max(runs, key=lambda run: run.regret[-1])
             found.curves.append(Curve(name=name, times=times, regret=regret, random_loss=pace))
-    decided = {name: check for name, check in judged.items() if check.status != "vacuous"}
     if not any(task.yardsticks for task in tasks):
-        found.causes = likely_causes(
-            {name: one.status == "failed" for name, one in decided.items()}
-        )
-    # In a short run, a learner that cannot yet do the simplest planning may be sound, and slow.
-    is_slow = any(
-        task.name == _CONTROL and task.steps < STEPS and judged[_CONTROL].status == "failed"
-        for task in tasks
-        if task.name in judged
-    )
-    for name, check in judged.items():
-        if check.status == "failed":
-            cause = next(
-                (f". Likely cause: {c.text}" for c in found.causes if name in c.explains), ""
-            )
-            check = replace(check, detail=check.detail + cause)
-            if is_slow:
-                check = replace(check, status="vacuous", detail=check.detail + _MAY_BE_SLOW)
-        found.checks.append(check)
+        decided = (name for name, check in judged.items() if check.status != "vacuous")
+        found.causes = likely_causes({name: judged[name].status == "failed" for name in decided})
+    is_short = any(task.name == _CONTROL and task.steps < STEPS for task in tasks)
+    found.checks += (_explained(one, name, found.causes, is_short) for name, one in judged.items())
     return found
+
+
+def _explained(check: Check, task: str, causes: Sequence[LikelyCause], is_short: bool) -> Check:
+    """In a short run, what looks like a learner that does not learn may be one that is slow."""
+    if check.status != "failed":
+        return check
+    cause = next((f". Likely cause: {one.text}" for one in causes if task in one.explains), "")
+    if is_short and any(one.name in LIKE_SLOWNESS for one in causes):
+        excuse = ". But it may only be slow: run it without --quick"
+        return replace(check, status="vacuous", detail=check.detail + cause + excuse)
+    return replace(check, detail=check.detail + cause)
 
 
 def attempt(task: Task, steps: int, seed: int, player: Subject) -> Attempt:

@@ -157,6 +157,7 @@ CAUSES = (
         "beats-*",
     ),
 )
+LIKE_SLOWNESS = ("no-backup", "learns-nothing")
 
 
 def likely_causes(failed: Mapping[str, bool]) -> list[LikelyCause]:
