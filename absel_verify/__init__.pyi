@@ -1,6 +1,5 @@
 from .analysis.check import check as check
 from .analysis.classify import ClassifyResult as ClassifyResult
-from .analysis.classify import classify as classify
 from .analysis.cost.results import CostResult as CostResult
 from .analysis.evaluate import evaluate as evaluate
 from .analysis.results import AbstractionResult as AbstractionResult
@@ -28,6 +27,9 @@ from .logs.audit import audit as audit
 from .logs.fit import fit as fit
 from .logs.fitting.result import FitResult as FitResult
 from .logs.simulate import simulate as simulate
+from .logs.study.results import LogClassifyResult as LogClassifyResult
+from .logs.study.results import LogCostResult as LogCostResult
+from .logs.study.results import LogSuggestResult as LogSuggestResult
 from .markov.procedure import Verdict as Verdict
 from .markov.witness import Witness as Witness
 from .model.factored_mdp import Model as Model
@@ -37,6 +39,7 @@ from .paper.experiments.reproduce import ReproduceResult as ReproduceResult
 from .paper.experiments.reproduce import reproduce as reproduce
 from .paper.theory.suite import TheoremsResult as TheoremsResult
 from .paper.theory.suite import theorems as theorems
+from .questions import classify as classify
 from .questions import cost as cost
 from .questions import load_policy as load_policy
 from .questions import suggest as suggest

@@ -89,27 +89,7 @@ def classify(
     memory: float = DEFAULT_MEGABYTES,
     seed: int = 0,
 ) -> ClassifyResult:
-    """Say of each component whether it is relevant, redundant, empty or constant, or noise.
-
-    Args:
-        model: Anything that `load` takes.
-        keep: The components that the types are relative to. By default, all that reach the reward
-            or the end of the episode.
-        effort: Scales the work that is done. A type that it does not settle is marked so.
-        timeout: Seconds after which the run is cut short.
-        memory: Megabytes, likewise.
-        seed: For the combinations that are sampled where there are too many to try.
-
-    Returns:
-        The types. `result["name"]` gives that of one component.
-
-    Raises:
-        InputError: If the model cannot be read, or `keep` holds anything but components.
-
-    Example:
-        >>> classify("figure-1")["x3"].relevance == "empty"
-        True
-    """
+    """The answer for a model. `questions.classify` describes the arguments."""
     model = load(model)
     workspace = Workspace(model, seed)
     structure = workspace.structure

@@ -37,7 +37,7 @@ Certificates = Annotated[
 ]
 Ignore = Annotated[
     list[str] | None,
-    typer.Option(metavar="A,B", help="Columns of the policy table to leave out, such as remarks."),
+    typer.Option(metavar="A,B", help="Columns of a policy table or a log to leave out."),
 ]
 Workers = Annotated[
     int,

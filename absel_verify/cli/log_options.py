@@ -1,4 +1,4 @@
-"""The options that say how to read or make a log, shared by `audit`, `fit` and `simulate`."""
+"""The options that say how to read or make a log, shared by the commands that take one."""
 
 from __future__ import annotations
 
@@ -29,6 +29,13 @@ Role = Annotated[
 Ignore = Annotated[
     list[str] | None,
     typer.Option(metavar="A,B", help="Columns that are not features.", rich_help_panel=_PANEL),
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE",
+        help="On a log, the effect to rule out before a feature goes; 0.1 by default.",
+    ),
 ]
 PolicyFunction = Annotated[
     str | None,

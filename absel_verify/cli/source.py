@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from absel_verify.cli.log_options import named_columns
 from absel_verify.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,6 +18,9 @@ SOURCE_HELP = (
     "gym:ID, rddl:DOMAIN/N or module:factory."
 )
 Source = Annotated[str, typer.Argument(metavar="SOURCE", help=SOURCE_HELP, show_default=False)]
+SourceOrLog = Annotated[
+    str, typer.Argument(metavar="SOURCE", help=f"{SOURCE_HELP} Or a log.", show_default=False)
+]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="Override a constant, or set up a source."),
@@ -57,6 +61,19 @@ def constants_from(settings: list[str] | None) -> dict[str, Any]:
             raise InputError(f"--set {setting} has no value", "Write --set name=value.")
         constants[name.strip()] = read_yaml(text, f"--set {name}")
     return constants
+
+
+def subject_named(context: typer.Context) -> Model | str:
+    """A model is loaded here, with its options. A log or an agent's simulator stays a name."""
+    from absel_verify.questions import subject_of
+
+    given, options = context.params, ("settings", "instance", "state")
+    subject = subject_of(given["source"], given.get("agent"), named_columns(context))
+    if subject == "a model":
+        return load_source(given["source"], *map(given.get, options))  # type: ignore[arg-type]
+    if subject == "a log" and any(map(given.get, options)):
+        raise InputError("--set, --instance and --state do not apply to a log", "Leave them out.")
+    return given["source"]
 
 
 def load_source(

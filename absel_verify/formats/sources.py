@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from pkgutil import resolve_name
@@ -61,7 +63,9 @@ FORMATS = {
 _FORMATS_READ = f"Models are read from {', '.join(known.shown for known in FORMATS.values())}."
 _OPTIONS_GO_WITH = {"instance": "an RDDL domain file", "state": "an environment"}
 _SELECT, _LOG_SCHEME = "select:", "minari:"
-_LOG_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".hdf5", ".h5")
+_LOG_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".jsonl", ".ndjson", ".hdf5", ".h5")
+# A DataFrame, a replay buffer and a Minari dataset have one of these.
+_OF_LOGS = ("columns", "observations", "iterate_episodes")
 
 
 def bundled_models() -> tuple[str, ...]:
@@ -130,6 +134,25 @@ def is_simulator(source: object) -> bool:
         return known is not None
     by_name = text.startswith(_SELECT) or text in bundled_models() or is_factory_name(text)
     return by_name or _by_scheme(text) is not None
+
+
+def is_log(source: object) -> bool:
+    """Whether `source` is plainly a log. What is neither that nor a model is left to `load`."""
+    if not isinstance(source, str | os.PathLike):
+        is_table = isinstance(source, Mapping | list) or any(hasattr(source, k) for k in _OF_LOGS)
+        return is_table and not is_simulator(source)
+    path = Path(source)
+    if (suffix := path.suffix.lower()) == ".json" and os.path.isfile(path):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            start = file.read(MAX_FILE_BYTES)
+            return b'"components"' not in start and b"reward" in start.lower()
+    if suffix == ".npz":
+        return os.path.isfile(path) and zipfile.is_zipfile(path) and not is_simulator(source)
+    if os.path.isdir(path) and not is_simulator(source):
+        return any(
+            next(path.glob(f"{'*/' * k}*{s}"), None) for k in range(3) for s in _LOG_SUFFIXES
+        )
+    return suffix in _LOG_SUFFIXES or os.fspath(source).startswith(_LOG_SCHEME)
 
 
 def simulator_of(
@@ -226,9 +249,10 @@ def _named(text: str, constants: Constants, options: Constants) -> Model:
         _refuse_options(options, known.option, Place(name))
         reader = known.read if known.read and _is_file(name) else known.named
         return resolve_name(str(reader))(name, constants, **options)
-    is_log = Path(text).suffix.lower() in _LOG_SUFFIXES and _is_file(text)
-    if is_log or text.startswith(_LOG_SCHEME):
-        fix = f"{_FORMATS_READ} A log goes to `audit` or `fit`."
+    if (Path(text).suffix.lower() in _LOG_SUFFIXES and _is_file(text)) or text.startswith(
+        _LOG_SCHEME
+    ):
+        fix = f"{_FORMATS_READ} A log goes to `audit`, `classify`, `suggest`, `cost` or `fit`."
         raise InputError("models are not read from this format", fix, Place(text))
     if _is_file(text) or text in bundled_models():
         _refuse_options(options, None, Place(text))

@@ -70,6 +70,25 @@ class ViolationExample(Record, frozen=True, kw_only=True):
         return abs(self.after_history.frequency - self.otherwise.frequency)
 
 
+class LoggedStep(Record, frozen=True, kw_only=True):
+    """`row` counts the rows of the user's table from 1, and `offset` the steps from now."""
+
+    row: int
+    offset: int
+    is_cause: bool
+    values: dict[str, Cell]
+
+
+class Lookalikes(Record, frozen=True, kw_only=True):
+    """Two pieces of the log that look alike now. The column `past` differs on the steps that are
+    marked as the cause, and `outcome` differs now, or one step ahead."""
+
+    past: str
+    outcome: str
+    steps_ahead: int
+    pieces: tuple[tuple[LoggedStep, ...], tuple[LoggedStep, ...]]
+
+
 class OmittedFeature(Record, frozen=True, kw_only=True):
     """A dropped feature that predicts `target`. That alone is no violation."""
 
@@ -131,6 +150,7 @@ class AuditedAbstraction(Record, frozen=True, kw_only=True):
     worst_effect: float | None = None
     frames_needed: int | None = None
     by_frames: tuple[FramesTried, ...] = ()
+    lookalikes: Lookalikes | None = None
     # What a stored result had cut into ranges.
     binned: tuple[str, ...] = ()
 

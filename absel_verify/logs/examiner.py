@@ -15,6 +15,7 @@ from absel_verify.logs.features.discretization import Discretizer
 from absel_verify.logs.features.observed import Observer
 from absel_verify.logs.independence.by_strata import StrataTest
 from absel_verify.logs.independence.findings import AuditSettings, LogEvidence, MarkovTest, Power
+from absel_verify.logs.independence.lookalikes import lookalikes
 from absel_verify.model.factored_mdp import Abstraction, keeping
 
 _LEAST_COVERAGE = 0.5
@@ -42,6 +43,9 @@ class Examiner:
     def examine_frames(self, task: FramedAbstraction) -> AuditedAbstraction:
         """The abstraction as asked for, and its searched forms until one is not rejected."""
         result, tried = self.examine(task.asked), []
+        if result.markov is AuditVerdict.REJECTED:
+            features = self.observer.features(task.asked)
+            result = replace(result, lookalikes=lookalikes(self.log, features, result.target))
         for count, framed in enumerate(task.searched, 1):
             found = result if count == task.frames else self.examine(framed, advise=False)
             tried.append(_as_frames(count, found))
@@ -153,6 +157,7 @@ def judged(
         within_tolerance=within,
         conclusive=rejected or result.doubt is None,
         contexts=contexts,
+        lookalikes=result.lookalikes if rejected else None,
         worst_effect=max((context.gap for context in contexts), default=None),
     )
 

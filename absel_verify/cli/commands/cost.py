@@ -6,18 +6,18 @@ from typing import Annotated
 import typer
 
 from absel_verify.cli import abstraction_options as choose
-from absel_verify.cli import agent_options, output
+from absel_verify.cli import agent_options, log_options, output
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import (
     Effort,
     Instance,
     Memory,
     Settings,
-    Source,
+    SourceOrLog,
     State,
     Timeout,
     constants_from,
-    load_source,
+    subject_named,
 )
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.results import Result
@@ -35,11 +35,23 @@ _Behaviour = Annotated[
     typer.Option(metavar="FILE", help="The policy behind the learner's data, if not uniform play."),
 ]
 _Epsilon = Annotated[str | None, typer.Option(metavar="P", help="How often that policy explores.")]
+_Discount = Annotated[float | None, typer.Option(metavar="X", help="The discount, on a log.")]
+_Horizon = Annotated[
+    int | None, typer.Option(metavar="N", help="The steps of a return, if not a log's time limit.")
+]
+_Untried = Annotated[
+    str | None,
+    typer.Option(
+        metavar="available|unavailable",
+        help="What an action is, in a state where a log never takes it.",
+    ),
+]
 
 
 @output.reporting
 def command(
-    source: Source,
+    context: typer.Context,
+    source: SourceOrLog,
     keep: choose.Keep = None,
     drop: choose.Drop = None,
     leave_one_out: choose.LeaveOneOut = False,
@@ -55,6 +67,15 @@ def command(
     vecnormalize: agent_options.VecNormalize = None,
     names: agent_options.Names = None,
     trainer: agent_options.Trainer = None,
+    discount: _Discount = None,
+    horizon: _Horizon = None,
+    untried: _Untried = None,
+    action: log_options.Action = None,
+    reward: log_options.Reward = None,
+    episode: log_options.Role = None,
+    step: log_options.Role = None,
+    terminated: log_options.Role = None,
+    truncated: log_options.Role = None,
     settings: Settings = None,
     instance: Instance = None,
     state: State = None,
@@ -69,7 +90,7 @@ def command(
     from absel_verify.questions import cost
 
     return cost(
-        source if agent else load_source(source, settings, instance, state),
+        subject_named(context),
         abstractions=[*(keep or ()), *({"drop": names} for names in drop or ())],
         leave_one_out=leave_one_out,
         frames=frames,
@@ -77,7 +98,11 @@ def command(
         max_loss=max_loss,
         behaviour=behaviour,
         epsilon=epsilon or 0,
-        ignore=ignore or (),
+        ignore=tuple(log_options.ignored_columns(ignore)),
+        discount=discount,
+        horizon=horizon,
+        untried=untried,
+        columns=log_options.named_columns(context) or None,
         policies=policies,
         certificates=certificates,
         effort=effort,

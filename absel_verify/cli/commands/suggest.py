@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from absel_verify.cli import agent_options, output
+from absel_verify.cli import agent_options, log_options, output
 from absel_verify.cli.abstraction_options import Frames, Labels, Policies, Workers
 from absel_verify.cli.runs import Scheduler
 from absel_verify.cli.source import (
@@ -13,11 +13,11 @@ from absel_verify.cli.source import (
     Instance,
     Memory,
     Settings,
-    Source,
+    SourceOrLog,
     State,
     Timeout,
     constants_from,
-    load_source,
+    subject_named,
 )
 from absel_verify.core.defaults import DEFAULT_MEGABYTES
 from absel_verify.core.results import Result
@@ -25,7 +25,8 @@ from absel_verify.core.results import Result
 
 @output.reporting
 def command(
-    source: Source,
+    context: typer.Context,
+    source: SourceOrLog,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="A,B", help="Your own candidate, to compare and refine. Repeat it."),
@@ -46,6 +47,14 @@ def command(
         bool, typer.Option("--leave-one-out", help="Also rank an agent's sensors singly.")
     ] = False,
     policies: Policies = None,
+    tolerance: log_options.Tolerance = None,
+    action: log_options.Action = None,
+    reward: log_options.Reward = None,
+    episode: log_options.Role = None,
+    step: log_options.Role = None,
+    terminated: log_options.Role = None,
+    truncated: log_options.Role = None,
+    ignore: log_options.Ignore = None,
     settings: Settings = None,
     instance: Instance = None,
     state: State = None,
@@ -59,9 +68,8 @@ def command(
     """Find the smallest abstractions that lose nothing or are Markov, and size against value."""
     from absel_verify.questions import suggest
 
-    model = source if agent else load_source(source, settings, instance, state)
     return suggest(
-        model,
+        subject_named(context),
         abstractions=keep,
         effort=effort,
         timeout=timeout,
@@ -80,4 +88,7 @@ def command(
         leave_one_out=leave_one_out,
         policies=policies,
         labels_out=labels_out,
+        tolerance=tolerance,
+        columns=log_options.named_columns(context) or None,
+        ignore=tuple(log_options.ignored_columns(ignore)),
     )

@@ -36,14 +36,14 @@ class Steps:
     continues: Array
     cut: Array  # the row is flagged as cut off
     streams: Array  # the row is the first of its environment
+    places: Array  # where the row stood in the table, from 0
 
     def at(self, rows: Array) -> Steps:
         named = (self.features, self.following, self.actions)
         features, following, actions = ({k: v[rows] for k, v in one.items()} for one in named)
         marks = (self.reward, self.ended, self.end_known, self.starts, self.continues)
-        return Steps(
-            features, following, actions, *(one[rows] for one in (*marks, self.cut, self.streams))
-        )
+        more = (self.cut, self.streams, self.places)
+        return Steps(features, following, actions, *(one[rows] for one in (*marks, *more)))
 
 
 def differ(first: Column, second: Column) -> Array:

@@ -42,6 +42,7 @@ class Log:
     starts: Array  # the row is the first step of an episode
     continues: Array  # the next row is the next step of the same episode
     end_known: Array  # false where `ended` is 0 and the state entered may be terminal all the same
+    places: Array  # where the row stood in the user's table, from 0
     families: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
@@ -86,7 +87,7 @@ class _Reading:
             layout=self.layout.tool or None,
         )
         steps = history.with_final_observations(steps, broken)
-        marks = (steps.ended, steps.starts, steps.continues, steps.end_known)
+        marks = (steps.ended, steps.starts, steps.continues, steps.end_known, steps.places)
         families = self._families(list(steps.features))
         return Log(summary, steps.features, steps.actions, steps.reward, *marks, families)
 
@@ -182,6 +183,7 @@ class _Reading:
             continues=order.continues,
             cut=order.of(cut),
             streams=order.streams,
+            places=order.of(np.arange(len(ended), dtype=np.int32)),
         )
 
     def _actions(self) -> dict[str, Column]:

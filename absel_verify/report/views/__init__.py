@@ -14,8 +14,10 @@ KINDS = (
     "audit",
     "check",
     "classify",
+    "classify_log",
     "cost",
     "cost_agent",
+    "cost_log",
     "evaluate",
     "fit",
     "recheck",
@@ -23,6 +25,7 @@ KINDS = (
     "reproduce",
     "suggest",
     "suggest_agent",
+    "suggest_log",
     "theorems",
 )
 

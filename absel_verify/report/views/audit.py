@@ -19,6 +19,7 @@ from absel_verify.report.page import (
 from absel_verify.report.wording import audit_text as words
 from absel_verify.report.wording import phrases
 from absel_verify.report.wording.log_text import log_blocks
+from absel_verify.report.wording.lookalike_text import lookalike_blocks
 
 _MOST_DETAILED = 12
 _MOST_ADVISED = 3
@@ -62,7 +63,7 @@ def _next_steps(results: Sequence[AuditedAbstraction]) -> str:
         names = listed([f"'{one.name}'" for one in cleared])
         lines.append(f"This log shows no need to give {names} a memory.")
     if lost := words.lossy(cleared):
-        lines.append(f"But {lost}. Add that back, or see what it costs with `fit` and `cost`.")
+        lines.append(f"But {lost}. Add that back, or see what it costs with `cost`.")
     return " ".join(lines)
 
 
@@ -125,6 +126,7 @@ def _details(audit: AuditResult, result: AuditedAbstraction) -> list[Block]:
     if result.contexts:
         columns = ["State", "Action", "Event", "History", "After it", "Otherwise"]
         blocks.append(Table(columns, [*map(words.context_cells, result.contexts)]))
+    blocks += lookalike_blocks(result.lookalikes)
     return blocks + [Paragraph(line) for line in words.remarks(audit, result)]
 
 

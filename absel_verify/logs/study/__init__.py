@@ -1,0 +1,1 @@
+"""`classify`, `suggest` and `cost` on a log: which features matter, and what they are worth."""
