@@ -1,6 +1,6 @@
 """`cost` and `suggest` on public trained agents, and their gate on simulators with known losses.
 
-ABSEL_VERIFY_AGENTS names a folder whose zoo.py gives the actors of RL Baselines3 Zoo as functions.
+ABSEL_AGENTS names a folder whose zoo.py gives the actors of RL Baselines3 Zoo as functions.
 Name parts to run only those, as in `python -m benchmarks.agents gate`; the others' figures stay.
 """
 
@@ -42,7 +42,7 @@ RUNS_A_DOOR = 100
 
 
 def zoo(name):
-    sys.path.append(os.environ["ABSEL_VERIFY_AGENTS"])
+    sys.path.append(os.environ["ABSEL_AGENTS"])
     return getattr(importlib.import_module("zoo"), name)
 
 

@@ -20,6 +20,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from absel_verify import audit, build_model, simulate
+from absel_verify.core.defaults import ROLES
 from absel_verify.core.parallel import RunOptions, run_all
 from benchmarks.record import table, write_report
 from support import hidden_histories as hidden
@@ -125,7 +126,13 @@ def agent_cases() -> Iterator[Case]:
         options = {"keep": keep, "policy": policy, "steps": ROWS}
         yield Case("trained agents, simulator", False, ROWS, partial(str, task), options)
         yield Case("trained agents, saved log", False, ROWS, saved, {"keep": keep}, compared=False)
+        cut = partial(only, saved, keep)
+        yield Case("trained agents, no velocity logged", False, ROWS, cut, compared=False)
         yield Case("trained agents, saved log", True, ROWS, saved)
+
+
+def only(source: Callable[[], object], keep: str) -> object:
+    return source()[[*keep.split(","), *ROLES]]
 
 
 @cache

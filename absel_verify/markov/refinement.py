@@ -87,7 +87,9 @@ def by_components(
 
     # A flat model's one component is everything, so its features come first.
     features = tuple(name for name in model.features if name not in abstraction.entries)
-    if model.without_memory.kernel and features and verdict(features) == Verdict.PROVED:
+    if model.without_memory.kernel and features and (all_ := verdict(features)) != Verdict.REFUTED:
+        if all_ != Verdict.PROVED:
+            return (), False
         features = _shrunk(features, verdict, budget)
         return features, len(features) == 1
     # What only another abstraction remembers is no part of the user's model.

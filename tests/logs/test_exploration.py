@@ -46,6 +46,12 @@ def test_a_saved_log_of_that_policy_cannot_tell():
     assert (result.outcome, result.doubt) == ("undecided", "no_exploration")
 
 
+def test_nor_can_one_orbit_whose_velocity_was_never_logged():
+    log = simulate(Rotor(), 3000, policy=lambda seen, rng: np.tanh(3 * seen[1:]))[1000:]
+    [result] = audit(log.drop(columns="obs_1")).abstractions
+    assert (result.outcome, result.doubt) == ("undecided", "no_exploration")
+
+
 def test_a_model_is_explored_only_if_its_policy_gives_something_away():
     components = {"x": COIN, "last": COIN | {"next": "x"}}
     model = build_model(actions=[0, 1], components=components, reward="action == last")

@@ -12,6 +12,7 @@ from absel_verify.cli.source import (
     Instance,
     Memory,
     Settings,
+    State,
     Timeout,
     load_source,
 )
@@ -32,6 +33,7 @@ def command(
     workers: Workers = None,
     settings: Settings = None,
     instance: Instance = None,
+    state: State = None,
     effort: Effort = None,
     timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,
@@ -41,7 +43,7 @@ def command(
     from absel_verify.paper.theory.suite import theorems
 
     return theorems(
-        None if source is None else load_source(source, settings, instance),
+        None if source is None else load_source(source, settings, instance, state),
         candidates=keep,
         examples=examples,
         workers=workers,

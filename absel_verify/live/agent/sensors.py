@@ -16,7 +16,7 @@ from absel_verify.formats.importers.sensor_names import (
     own_names,
     shows_its_core,
 )
-from absel_verify.simulation.spaces import MAX_COLUMNS, Feature, Layout, also_called, layout_of
+from absel_verify.simulation.spaces import Feature, Layout, also_called, layout_of
 
 _SLICE = re.compile(r"(\w+)\[\s*(-?\d*)\s*(:?)\s*(-?\d*)\s*\]")
 
@@ -32,9 +32,6 @@ def sensors_of(env: Any, names: Names | None = None) -> Layout:
     for known, first in (factors[0] if factors else own_names(env), True), (aliases(env), False):
         if len(known) == len(layout.features):
             layout = also_called(layout, known, first=first)
-    if layout.width > MAX_COLUMNS:
-        cause = f"an observation has {layout.width:,} numbers and values, over {MAX_COLUMNS:,}"
-        raise InputError(cause, "Wrap the environment so that it shows fewer features.")
     if names is None:
         return layout
     return also_called(layout, given_names(names, len(layout.features)), first=True)

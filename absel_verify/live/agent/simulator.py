@@ -26,7 +26,7 @@ from absel_verify.formats.sources import simulator_of
 from absel_verify.live.agent.sensors import sensors_of
 from absel_verify.model.factored_mdp import Model
 from absel_verify.simulation.agents import Actor, Player
-from absel_verify.simulation.spaces import Feature, Layout, Part, Rows, Word, layout_of
+from absel_verify.simulation.spaces import MAX_COLUMNS, Feature, Layout, Part, Rows, Word, layout_of
 
 DEFAULT_TIME_LIMIT = 1000
 
@@ -76,6 +76,11 @@ class Simulator:
     discount: float = 1.0
     only: Environment | None = None
     _key: uuid.UUID = field(default_factory=uuid.uuid4)
+
+    def __post_init__(self) -> None:
+        if (width := max(self.sensors.width, self.actions.width)) > MAX_COLUMNS:
+            cause = f"a space has {width:,} numbers and values, over the limit of {MAX_COLUMNS:,}"
+            raise InputError(cause, "Wrap the environment so that it has fewer.", Place(self.name))
 
     def play(self, player: Player, seeds: Sequence[int], adviser: Player | None = None) -> Played:
         """One episode for each seed. With an `adviser`, the steps are recorded."""

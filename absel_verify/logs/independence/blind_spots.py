@@ -63,6 +63,22 @@ def gives_away(trace: RegressionRows, dropped: Sequence[str]) -> bool:
     return bool((missed.var(axis=0) < (1 - _GIVEN_AWAY) * values.var(axis=0)).any())
 
 
+def unknown_past(trace: RegressionRows) -> float:
+    """The share of the last step's change that the state and the action do not show.
+
+    Where it is nil, rows that look alike have one past, and no other can be compared with it.
+    """
+    rows = spread_sample(trace.usable[trace.age[trace.usable] > 0], _ROWS // 2)
+    if len(rows) < _FEWEST_PAIRS:
+        return math.inf
+    state = trace.state(rows)
+    if not (changes := numeric.as_inputs(state - trace.state(rows - 1))).size:
+        return math.inf
+    inputs = numeric.as_inputs(np.hstack([state, trace.action(rows)]))
+    missed, values = _held_out_errors(inputs, changes, trace.stretches(rows))
+    return float(missed.var(axis=0).sum() / max(values.var(axis=0).sum(), 1e-300))
+
+
 def _held_out_errors(inputs: Array, targets: Array, stretches: Array) -> tuple[Array, Array]:
     """The errors and the targets on some stretches, of a regression on the others."""
     own = stretches % _HELD_OUT_EVERY == 0

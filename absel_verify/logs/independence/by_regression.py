@@ -43,6 +43,8 @@ _FEWEST_RETURNS = 50
 # Shares of the action's variance that are noise: under the first a policy may give away what is
 # dropped, under the second it all but follows one path, and over the third it is random.
 _LITTLE_NOISE, _NO_NOISE, _ALL_NOISE = 0.3, 0.1, 0.8
+# With less of the last step unknown than this, a state is only ever reached in one way.
+_ONE_PAST = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +202,8 @@ class RegressionTest:
         """A placebo on the same path shares the row's history too, and cancels any effect of it."""
         if not self.needs_exploration(dropped):
             return False
+        if self._action_noise < _NO_NOISE and blind_spots.unknown_past(self.trace) < _ONE_PAST:
+            return True
         negligible = self.settings.floor * (0.5 if self._action_noise < _NO_NOISE else 2)
         helps = any(one.share.apparent > negligible for one in self._findings)
         return helps or blind_spots.gives_away(self.trace, dropped)
