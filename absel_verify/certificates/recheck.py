@@ -171,7 +171,7 @@ def recheck(
                 judged = remembering(loaded, [abstraction])
                 check_faultless(judged, abstraction)
                 result = _checked(result, judged, stated, abstraction)
-                result = _judged(result, stated, gate, goal)
+                result = _judged(result, loaded, stated, gate, goal)
         except Refused as error:
             return replace(result, reason=str(error))
         except TooLarge as error:
@@ -301,7 +301,7 @@ def _checked(
 
 
 def _judged(
-    result: RecheckResult, stated: Certificate, gate: _Gate, goal: Goal | None
+    result: RecheckResult, model: Model, stated: Certificate, gate: _Gate, goal: Goal | None
 ) -> RecheckResult:
     """The status, now that the verdict and the values have been checked."""
 
@@ -326,7 +326,9 @@ def _judged(
     if result.new_components:
         new = listed(result.new_components, 12)
         return undecided(f"it holds for what it keeps, but was written before the model had {new}")
-    if result.model.estimated and (gate.claim or goal):
+    if goal and all(model.ranges.of(term.expr).values == {0} for term in model.reward):
+        return undecided("no reward is ever paid, so every policy earns the same")
+    if model.estimated and (gate.claim or goal):
         return undecided("it holds for an estimated model, and need not for the system behind that")
     return replace(result, status=RecheckStatus.ACCEPTED, reason="; ".join(reasons))
 

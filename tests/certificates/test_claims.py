@@ -148,6 +148,12 @@ def test_no_gate_passes_on_an_estimated_model(gate):
     assert recheck(replace(LATE, estimated="from a log"), document, **gate).outcome == "undecided"
 
 
+def test_no_gate_on_the_loss_passes_where_nothing_is_paid():
+    idle = bits(RULES, **KEYS | {"reward": 0})
+    result = recheck(idle, with_values(idle, "", {(): [1.0, 0.0]}), max_loss=1)
+    assert result.outcome == "undecided" and "no reward" in result.reason
+
+
 def wide(count, moves, start=0, **keys):
     """Bits that are too many for the reader to try, and a proof that all of them are Markov."""
     components = {"x": {"count": count, "values": [0, 1], "start": start, "next": moves}}
