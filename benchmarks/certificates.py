@@ -46,7 +46,7 @@ def rechecked(model, certificate: str) -> tuple[object, list[str]]:
     cells = [f"{Path(certificate).stat().st_size / 1000:,.1f}"]
     for coq in (False, True):
         began = cpu_seconds()
-        result = recheck(model, certificate, coq=coq, timeout=900)
+        result = recheck(model, certificate, coq=coq, timeout=420)
         cells.append(f"{result.status}, {cpu_seconds() - began:.1f} s")
     return result, cells
 

@@ -15,7 +15,7 @@ from absel_verify.certificates.basis import Bases, read_bases, remainder
 from absel_verify.certificates.coq.file import CoqFile, quoted
 from absel_verify.certificates.coq.rules import (
     RuleWriter,
-    has_long_tables,
+    longest_table,
     require_few_runs,
 )
 from absel_verify.certificates.coq.tables import TableWriter
@@ -44,6 +44,8 @@ MAX_STATES = 10_000
 MAX_COMPUTED_TRANSITIONS = 500_000
 MAX_WRITTEN_TRANSITIONS = 100_000
 _MAX_BITS = 4_000
+# Past these, listing the states is the quicker way. Advice runs the rules in fewer states.
+_LONG_TABLE, _LONGEST_TABLE_FOR_ADVICE = 300, 2_000
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,10 @@ def export(
         return replace(as_tables(lean, slice_of(lean, abstraction.reads)), whole=False)
 
     ways: list[Callable[[], Export]] = [as_rules, lambda: as_tables(model, list(model.components))]
-    lists_states = not stated.advice and not isinstance(evidence, GraphEvidence)
-    if lists_states and has_long_tables(model, abstraction):
+    longest = longest_table(model, abstraction)
+    if stated.advice and longest > _LONGEST_TABLE_FOR_ADVICE:
+        ways.remove(as_rules)
+    elif not stated.advice and longest > _LONG_TABLE and not isinstance(evidence, GraphEvidence):
         ways.reverse()
     for way in ways:
         try:

@@ -28,7 +28,6 @@ from absel_verify.model.factored_mdp import END, REWARD, Abstraction, Model, Sta
 MAX_RUNS = 20_000
 _MAX_WRITTEN, _MAX_EVALUATED = 200_000, 5_000_000
 _MAX_REACHED = 10_000
-_LONG_TABLE = 300
 _MAX_NESTING = 40
 
 _UNARY = {ops.ABS: "Unary absolute", ops.NOT: "Unary negation"}
@@ -64,9 +63,9 @@ def expressions_of(model: Model, abstraction: Abstraction) -> list[Expr]:
     return [rule.expr for rule in (*rules, *abstraction.entries.values())]
 
 
-def has_long_tables(model: Model, abstraction: Abstraction) -> bool:
-    """Coq searches a table from its first row, so listing the states is then the quicker way."""
-    return any(_cells(node) > _LONG_TABLE for node in nodes(expressions_of(model, abstraction)))
+def longest_table(model: Model, abstraction: Abstraction) -> int:
+    """Its cells. Coq searches a table from its first row, each time that it runs the rule."""
+    return max(map(_cells, nodes(expressions_of(model, abstraction))))
 
 
 def _cells(node: Expr) -> int:

@@ -7,7 +7,7 @@ import typer
 
 from absel_verify.cli import output
 from absel_verify.cli.abstraction_options import Frames
-from absel_verify.cli.source import Instance, Settings, Source, load_source
+from absel_verify.cli.source import Instance, Settings, Source, State, load_source
 from absel_verify.core.errors import InputError
 from absel_verify.core.results import Result
 
@@ -57,11 +57,12 @@ def command(
     ] = 300,
     settings: Settings = None,
     instance: Instance = None,
+    state: State = None,
 ) -> Result:
     """Check a certificate against a model, in exact arithmetic and without any search."""
     from absel_verify.certificates.recheck import recheck
 
-    model = load_source(source, settings, instance)
+    model = load_source(source, settings, instance, state)
     return recheck(
         model,
         certificate,
