@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import os
 import re
 import zipfile
@@ -14,12 +15,18 @@ from typing import Any, NamedTuple
 from absel_verify.core.argument_types import ModelLike
 from absel_verify.core.budget import loading
 from absel_verify.core.errors import InputError, Place, near_name
-from absel_verify.core.factories import call_factory, is_factory_name
+from absel_verify.core.factories import call_factory, find_factory, is_factory_name
 from absel_verify.core.files import PathLike, read_text, shipped_folder, write_text
 from absel_verify.model.expressions.limits import MAX_FILE_BYTES
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.selection_task import task_of
-from absel_verify.model.spec.builder import build_model, read_model_file, read_model_text
+from absel_verify.model.spec.builder import (
+    CRITERION_KEYS,
+    build_model,
+    read_model_file,
+    read_model_text,
+    with_criterion,
+)
 from absel_verify.model.spec.located import blaming
 from absel_verify.model.spec.selection import selection_of
 
@@ -261,8 +268,24 @@ def _named(text: str, constants: Constants, options: Constants) -> Model:
         return read_model_file(shipped_folder("models") / f"{text}.yaml", constants)
     if is_factory_name(text):
         with blaming(Place(text)):
-            return _converted(call_factory(text, constants), options)
+            return _from_factory(text, constants, options)
     raise _not_found(text)
+
+
+def _from_factory(spec: str, constants: Constants, options: Constants) -> Model:
+    """A discount or horizon that the factory does not take is set on what it makes."""
+    taken = inspect.signature(find_factory(spec)).parameters
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
+    ours = {
+        k: v
+        for k, v in constants.items()
+        if k in CRITERION_KEYS and k not in taken and not takes_all
+    }
+    made = call_factory(spec, {k: v for k, v in constants.items() if k not in ours})
+    if _is_environment(made):
+        return _converted(made, options, **ours)
+    model = _converted(made, options)
+    return with_criterion(model, ours, Place()) if ours else model
 
 
 def _refuse_options(options: Constants, allowed: str | None, place: Place) -> None:
@@ -300,7 +323,7 @@ def _is_network(item: object) -> bool:
     return any(kind.__module__.startswith("pgmpy.") for kind in type(item).__mro__)
 
 
-def _converted(item: object, options: Constants) -> Model:
+def _converted(item: object, options: Constants, **criterion: object) -> Model:
     is_environment = not isinstance(item, Mapping) and _is_environment(item)
     _refuse_options(options, "state" if is_environment else None, Place())
     if isinstance(item, Model):
@@ -310,7 +333,7 @@ def _converted(item: object, options: Constants) -> Model:
     if isinstance(item, Mapping):
         return build_model(**item)
     if is_environment:
-        return resolve_name(f"{_IN}.gymnasium:from_gymnasium")(item, **options)
+        return resolve_name(f"{_IN}.gymnasium:from_gymnasium")(item, **options, **criterion)
     if _is_network(item):
         return resolve_name(f"{_IN}.pgmpy:from_pgmpy")(item)
     raise InputError(

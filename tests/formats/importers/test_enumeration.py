@@ -330,6 +330,13 @@ def test_a_given_state_may_leave_out_what_grows_without_end(monkeypatch):
     assert optimum(model) == 1 and "taken on trust" in model.notes[0]
 
 
+def test_a_factory_need_not_take_the_criterion():
+    model = load(
+        "support.environments:Gridworld", constants={"size": 2, "horizon": 4, "discount": 0.5}
+    )
+    assert (model.horizon, model.discount, model.components["pos_0"].values) == (4, 0.5, (0, 1))
+
+
 def test_several_discrete_actions_at_once():
     env = wrappers.TransformAction(Walk(), lambda pair: pair[0] & pair[1], MultiDiscrete([2, 2]))
     assert from_gymnasium(env).actions == ("(0, 0)", "(0, 1)", "(1, 0)", "(1, 1)")
@@ -346,6 +353,7 @@ OUTSIDE = []
             lambda: Walk(began=setting("mass", lambda env: env.np_random.random())),
             "real-valued: mass",
         ),
+        (lambda: Walk(lambda env: {"seen": env.np_random.normal()}), "observations are drawn"),
         (lambda: Walk(action_space=Box(0, 1)), "actions are not discrete"),
         (lambda: Walk(lock=threading.Lock()), "lock cannot be copied"),
         (lambda: Walk(lambda env: OUTSIDE.append(0) or {"reward": len(OUTSIDE)}), "outside itself"),

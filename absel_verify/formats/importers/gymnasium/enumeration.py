@@ -16,6 +16,7 @@ from scipy import special
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError
 from absel_verify.core.progress import announce
+from absel_verify.formats.importers.environments import USE_ANOTHER_COMMAND
 from absel_verify.formats.importers.gymnasium.branching import CannotBranch, Symbol, Tally, Time
 from absel_verify.formats.importers.gymnasium.copies import Held, Key
 from absel_verify.formats.importers.gymnasium.simulator import Seen, Simulator
@@ -182,6 +183,9 @@ class Enumeration:
                 break
             # Among `MAX_STATES` outcomes, 3,000 draws would hold over 20 equal pairs.
             if size >= _RESET_SAMPLES and len({one.sight for one in counts}) > 2 * size - 4:
+                if len(self.nodes) < size:
+                    cause = "its observations are drawn from real numbers, or from too many"
+                    raise InputError(cause, USE_ANOTHER_COMMAND)
                 raise self._too_many(f"{2 * size:,} runs of its {what} gave nearly as many states")
         level = 1 - (1 - CONFIDENCE) / _MOST_BATCHES  # by Clopper and Pearson, for each batch
         unseen = special.betaincinv(new + 1, size - new, level) if new < size else 1.0

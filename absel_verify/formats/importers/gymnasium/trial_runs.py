@@ -236,7 +236,8 @@ def _shown(observation: Key) -> str:
 
 def obeys(core: object, asked: bool | None) -> bool:
     """Whether action masks count. Taxi's only marks the moves that do nothing."""
-    return type(core).__name__ != "TaxiEnv" if asked is None else asked
+    is_taxi = any(is_gymnasiums(kind, {"TaxiEnv"}) for kind in type(core).__mro__)
+    return not is_taxi if asked is None else asked
 
 
 def table_as_it_runs(
