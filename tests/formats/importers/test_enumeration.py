@@ -50,6 +50,7 @@ DRAWS = {
     "uniform": lambda rng: rng.uniform(-1, 3) > 0,
     "several": lambda rng: rng.random(2) < [0.5, 0.2],
     "cumulative": lambda rng: np.argmax(np.cumsum([1 / 3] * 3) > rng.random()),
+    "long sum": lambda rng: np.argmax(np.cumsum([0] + [1 / 300] * 300) > rng.random()) > 0,
     "searchsorted": lambda rng: np.searchsorted([0.1, 0.4], rng.random()),
     "subtraction": by_subtraction,
     "scaled": lambda rng: int(2.5 * rng.random()),
@@ -182,6 +183,12 @@ def test_a_counter_that_the_reward_reads_is_in_the_state(moved, best):
     result = check(model, abstractions=["x", "x,t"])
     assert [one.markov for one in result.abstractions] == ["refuted", "proved"]
     assert result.optimal_value == pytest.approx(best)
+
+
+def test_an_observation_may_show_the_time():
+    model = from_gymnasium(Walk(lambda env: {"seen": (env.x, env.t % 2), "cut": env.t >= 5}))
+    assert list(model.components)[:2] == ["x", "t"] and "obs_1" not in model.components
+    assert check(model, verdict_only=True)["observed"].markov == "refuted"
 
 
 def test_a_limit_inside_a_wrapper_that_repeats_counts_the_inner_steps():

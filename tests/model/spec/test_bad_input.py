@@ -104,8 +104,8 @@ def test_the_model_that_the_faults_are_put_in_is_good(cli, tmp_path):
         (["mars-rover", "--keep", "rwo"], "Did you mean 'row'?"),
         (["nowhere:make"], "cannot import 'nowhere'"),
         (["gym:Taxy-v4"], "Did you mean 'Taxi-v4'?"),
-        (["gym:CartPole-v1", "--leave-one-out"], "no P table"),
-        (["gym:Taxi-v4"], "--leave-one-out"),
+        (["gym:CartPole-v1", "--leave-one-out"], "real-valued"),
+        (["support.environments:gridworld_by_hand"], "--leave-one-out"),
     ],
 )
 def test_bad_arguments(cli, arguments, cause):

@@ -93,7 +93,9 @@ class _Uniform:
 def _exact(number: Operand) -> fmpq:
     if isinstance(number, numbers.Rational):
         return fmpq(int(number.numerator), int(number.denominator))
-    return probability(as_meant(float(str(number))))  # by its text, a 32-bit 0.1 is one tenth too
+    near = float(str(number))  # by its text, a 32-bit 0.1 is one tenth too
+    # A running sum of chances ends just short of 1, and no outcome is meant to lie beyond it.
+    return ONE if math.isclose(near, 1, rel_tol=1e-12) else probability(as_meant(near))
 
 
 def _is_finite(number: object) -> bool:

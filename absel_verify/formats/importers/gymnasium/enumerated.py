@@ -9,6 +9,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from absel_verify.core.budget import checkpoint
 from absel_verify.core.errors import InputError, Place
@@ -39,7 +41,7 @@ def enumerated_model(
     """`factors` name the parts of the attribute `s`, which Gymnasium's toy tasks have."""
     is_plain, horizon = found.horizon()
     mdp, sight, time = _Unrolling(found, is_plain, horizon).mdp()
-    columns, families, seen = _columns(found, factors)
+    columns, families, seen = _columns(found, factors, sight, time)
     components = {name: _as_array(column)[sight] for name, column in columns.items()}
     notes = []
     if not is_plain:
@@ -96,7 +98,7 @@ def _unused(name: str, taken: Mapping[str, object]) -> str:
 
 
 def _columns(
-    found: Enumeration, factors: Factors | None
+    found: Enumeration, factors: Factors | None, sight: Integers, time: Integers
 ) -> tuple[dict[str, list[Value]], dict[str, tuple[str, ...]], list[str] | np.ndarray]:
     """By sight: the components, and their families. Then what the agent observes, as the names
     of components if those show it, and else as a label for each sight."""
@@ -122,10 +124,14 @@ def _columns(
                 add(name, list(map(found.copies.freeze, part)))
         else:
             add(slot[1], column)
-    # What does not follow from the attributes was drawn during the step.
+    # What does not follow from the attributes and the time was drawn during the step.
     for name, drawn in (("action_mask", [node.offered for node in nodes]), ("obs", observations)):
         if len(set(zip(states, drawn, strict=True))) > len(set(states)):
-            add(name, drawn)
+            met = {
+                (states[k], t, drawn[k]) for k, t in zip(sight.tolist(), time.tolist(), strict=True)
+            }
+            if len(met) > len({one[:2] for one in met}):
+                add(name, drawn)
     return columns, families, _observed(columns, observations)
 
 
@@ -189,12 +195,16 @@ class _Unrolling:
         source, action, target = (column.astype(int) for column in (source, action, target))
         count, starts = len(sight), np.array(list(self.start))
         # Without a limit, the count of steps stops where it no longer matters.
-        stop = self.limit or int(first.max())
+        stop = self.limit or int(first.max()) + (not self.is_plain)
         alive, layers, total = np.isin(np.arange(count), starts), [], 0
         for time in range(stop + (self.limit is None)):
             due = (first <= time) & (time <= last)
             if time == stop:
-                alive[:] = True
+                arcs = np.ones(due.sum()), (source[due], target[due])
+                graph = sparse.csr_array(arcs, shape=(count, count))
+                alive = np.isfinite(
+                    csgraph.dijkstra(graph, indices=alive.nonzero()[0], min_only=True)
+                )
             layers.append(np.flatnonzero(due & alive[source]))
             alive = np.bincount(target[layers[-1]], minlength=count).astype(bool) & (ended == 0)
             if (total := total + len(layers[-1])) > MAX_TIMED_TRANSITIONS:
