@@ -140,8 +140,8 @@ class MemorySearch:
         ahead = model.split(model.moves)
 
         def informed(scores: Array) -> Array:
-            best = (ahead.beliefs @ scores).max(axis=1, initial=-np.inf)
-            return reward + np.bincount(ahead.origin, best, reward.size).reshape(reward.shape)
+            later = _scored(ahead.beliefs, scores, ahead.origin, reward.size)
+            return reward + later.reshape(reward.shape)
 
         scores = _settled(
             informed, reward + upper.value[: model.size, None], grid, budget, model.work
@@ -196,16 +196,12 @@ class MemorySearch:
             if len(origin):
                 mixes = _shortened(upper.mixed(following).weights * (1 - 1e-9))
             budget.spend(_WORK_A_CALL + 5 * following.nnz + upper.entries * len(origin) / 1_000)
-            unmixed = np.bincount(origin, (following @ scores).max(axis=1), len(point)) + paid
-            rests = np.bincount(
-                origin, ((following - mixes @ points) @ scores).max(axis=1), len(point)
-            )
-            lowest = paid + rests + np.bincount(origin, mixes @ upper.value, len(point))
+            unmixed = paid + _scored(following, scores, origin, len(point))
+            lowest = paid + _scored(following - mixes @ points, scores, origin, len(point))
+            lowest += np.bincount(origin, mixes @ upper.value, len(point))
             room = np.maximum(upper.value[point] - lowest, 0) + slack
             _thin_out(mixes, origin, saving, np.where(unmixed <= lowest + room, np.inf, room))
-            rests = np.bincount(
-                origin, ((following - mixes @ points) @ scores).max(axis=1), len(point)
-            )
+            rests = _scored(following - mixes @ points, scores, origin, len(point))
             earlier = sum(len(part.point) for part in parts)
             parts.append(_Rows(point, action, paid + rests, origin + earlier, label, mixes))
             pending = np.setdiff1d(mixes.indices, met)
@@ -270,6 +266,11 @@ def _enumerated(
         [listed.row, listed.col - 1, listed.data],
     )
     return mdp, list(arrivals), states
+
+
+def _scored(beliefs: sparse.csr_array, scores: Array, origin: Array, count: int) -> Array:
+    """For each of `count` rows, the sum over its beliefs of what the best action scores."""
+    return np.bincount(origin, (beliefs @ scores).max(axis=1), count)
 
 
 def _thin_out(mixes: sparse.csr_array, origin: Array, saving: Array, room: Array) -> None:

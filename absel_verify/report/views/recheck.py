@@ -87,7 +87,7 @@ def _claim(result: RecheckResult) -> list[str]:
     if not (claim := _predicate(result)):
         return []
     evidence = f" Its evidence: {result.evidence}." if result.evidence else ""
-    lines = [f"It claims that keeping {_kept(result, 12)} {claim}.{evidence}"]
+    lines = [f"The claim is that keeping {_kept(result, 12)} {claim}.{evidence}"]
     if result.spelled_out and not result.as_asked:
         lines.append("To hold it to the abstraction that you mean, give --keep or --labels.")
     if not result.same_model:
