@@ -22,6 +22,9 @@ from .learners.checks.harness.result import RegressResult as RegressResult
 from .learners.checks.regress import regress as regress
 from .live.agent.results import AgentCostResult as AgentCostResult
 from .live.agent.results import AgentSuggestResult as AgentSuggestResult
+from .live.selection.command import select as select
+from .live.selection.results import SelectResult as SelectResult
+from .live.selection.selector import Selector as Selector
 from .logs.audit import AuditResult as AuditResult
 from .logs.audit import audit as audit
 from .logs.fit import fit as fit

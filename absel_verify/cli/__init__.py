@@ -28,7 +28,7 @@ from absel_verify.version import __version__
 # The commands by the job that they serve, as --help shows them.
 JOBS = {
     "I have a model": ("check", "cost", "suggest", "classify", "evaluate", "recheck", "theorems"),
-    "I have a simulator, a log or an encoder": ("audit", "simulate", "fit"),
+    "I have a simulator, a log or an encoder": ("audit", "select", "simulate", "fit"),
     "I have a learner": ("regress", "reproduce"),
     "Saved results": ("report",),
 }

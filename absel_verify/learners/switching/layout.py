@@ -76,7 +76,7 @@ class ValueLayout:
             withheld = tuple(key for key, ks in (selection.offers or {}).items() if k not in ks)
             test = make(ops.IN, context, Const(withheld)) if context and withheld else FALSE
             gates.append(self._flag(tables, Rule(test)))
-        supersets = _supersets(candidates)
+        supersets = supersets_of(candidates)
         return Sight(
             tables.take_nodes(),
             tables.store.tables.cells,
@@ -239,7 +239,7 @@ def _contexts(abstraction: Abstraction) -> tuple[Expr, list[dict[str, Expr]]]:
     return which, [dict(shown) for shown in numbers]
 
 
-def _supersets(candidates: Sequence[Abstraction]) -> list[list[int]]:
+def supersets_of(candidates: Sequence[Abstraction]) -> list[list[int]]:
     """For each candidate, the others whose view plainly fixes its own."""
     shown = [{rule.expr for rule in one.entries.values()} for one in candidates]
     return [

@@ -23,6 +23,7 @@ KINDS = (
     "recheck",
     "regress",
     "reproduce",
+    "select",
     "suggest",
     "suggest_agent",
     "suggest_log",

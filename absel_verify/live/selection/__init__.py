@@ -1,0 +1,1 @@
+"""Choosing among abstractions while learning. docs/selection.md describes it."""
