@@ -30,6 +30,8 @@ _LEVEL = 0.002
 # tied to them. It then restates them, which helps an imperfect regression.
 NEARLY_FIXED, _TIED = 0.01, 0.5
 _FLOOR, _FLOOR_IF_RESTATING, _ROUNDING = 0.001, 0.01, 1e-9
+# A feature that restates has to explain its floor, or this share of what is left.
+_OF_THE_ERROR = 0.05
 # An effect may be spread over this many terms, and is still to be found.
 _DILUTION = 4
 _LIKELIEST = 3
@@ -187,7 +189,7 @@ class Screen:
         size = abs(slope) * len(left) if not term.learnt else slope * len(left) / math.sqrt(2)
         names = tuple(dict.fromkeys(name for name in term.features if name in self.left))
         restates = (term.is_past and self.cells is None) or any(map(self._restates, names))
-        floor = _FLOOR_IF_RESTATING if restates else target.floor
+        floor = max(target.floor, restates * min(_FLOOR_IF_RESTATING, _OF_THE_ERROR * left.var()))
         error = math.sqrt(max(left @ left, values**2 @ left**2))
         if not names or size < -ndtri(level) * error or slope**2 < floor:
             return None

@@ -120,34 +120,23 @@ class _Search:
         self._drop_twins(self.kept)
         for name in self.kept[::-1]:
             announce(f"trying without {name}")
-            first = [one.subject for one in self.evidence[name]]
-            found = self._needed(name, first, self.samples[0])
-            self.evidence[name] = found or self._needed(
-                name, [REWARD, END, *self.kept], self.sample
-            )
+            rest = [other for other in self.kept if other != name]
+            screens = (Screen(one, rest, [REWARD, END, *rest], [name]) for one in self.samples)
+            tries = (one.findings(thorough=one.sample is self.sample) for one in screens)
+            self.evidence[name] = next(filter(None, tries), [])
             if not self.evidence[name]:
                 del self.evidence[name]
         # Features may predict only one another, once what they came in for has gone.
         reached = [REWARD, END]
         while rest := [name for name in self.kept if name not in reached]:
             more = [k for k in rest if any(one.subject in reached for one in self.evidence[k])]
-            for name in () if more else rest:
-                self.evidence[name] = (
-                    self._needed(name, reached, self.sample) or self.evidence[name]
-                )
-                if self.evidence[name][0].subject in reached:
-                    more = [name]
-                    break
+            if not more:
+                found = Screen(self.sample, reached[2:], reached, rest).findings(thorough=True)
+                more = [name for name in rest if any(name in one.features for one in found)]
             if not more:
                 break
             reached += more
         self.evidence = {name: found for name, found in self.evidence.items() if name in reached}
-
-    def _needed(self, name: str, subjects: Sequence[str], sample: Sample) -> list[Finding]:
-        """What it adds to the other kept features, for those of `subjects` that still matter."""
-        rest = [other for other in self.kept if other != name]
-        subjects = [subject for subject in (REWARD, END, *rest) if subject in subjects]
-        return Screen(sample, rest, subjects, [name]).findings(thorough=True)
 
 
 class _Judge:
