@@ -163,7 +163,7 @@ def _played(model: Model, steps: int, rng: np.random.Generator, act: Act, noise:
             act(dict(zip(model.components, state, strict=True)), 0),
             sampler.available_actions(state),
         )
-        if np.ndim(chosen) or chosen not in available:
+        if np.asarray(chosen).ndim or chosen not in available:
             shown = ", ".join(f"{k} = {v}" for k, v in zip(model.components, state, strict=True))
             fix = f"The available actions are {listed([*map(str, available)], 12)}."
             raise InputError(f"the policy chose {chosen!r} when {shown}", fix, Place(model.name))

@@ -106,7 +106,7 @@ def classes(bounds: Array, values: Array, size: int, most: int) -> Array:
             middle = (2 * below + counts[value]) * ranges // (2 * seen)
             place = rank if len(distinct) <= ranges else middle
             label += place != last
-            below, last, counts[value] = below + counts[value], place, label
+            below, last, counts[value] = below + int(counts[value]), int(place), label
         for k, value in enumerate(own):
             if value >= 0:
                 found[bounds[cell] + k] = counts[value]

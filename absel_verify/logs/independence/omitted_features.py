@@ -142,7 +142,7 @@ def gives_away(trace: AbstractLog, features: Sequence[str]) -> bool:
         before = np.bincount(cell, changed & (last > 0))
         after = np.bincount(cell, (last != actions + 1) & (last > 0))
         # Among many states where it helps, one is more easily free of surprises by chance.
-        helped = np.count_nonzero((before >= _FEWEST_SURPRISES) & (2 * after <= before))
+        helped = int(((before >= _FEWEST_SURPRISES) & (2 * after <= before)).sum())
         fewest = _FEWEST_SURPRISES * (1 + math.log(max(helped, 1)))
         before, after = (np.append(one, one.sum()) for one in (before, after))
         is_decided = after <= np.minimum(_SURPRISES_LEFT * before, _ENOUGH_SURPRISES)

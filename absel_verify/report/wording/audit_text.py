@@ -148,9 +148,9 @@ def remarks(audit: AuditResult, result: AuditedAbstraction) -> list[str]:
     if audit.tolerance is not None and result.within_tolerance is None:
         lines.append("This log cannot tell whether the effect is within the tolerance.")
     if hints := result.worth_adding:
-        shown = [f"{hint.feature} ({hint.effect:.2g})" for hint in hints]
+        sized = [f"{hint.feature} ({hint.effect:.2g})" for hint in hints]
         caveat = "" if rejected else " That alone is no violation."
-        lines.append(f"Worth adding back, by effect: {listed(shown, _MOST_HINTS)}.{caveat}")
+        lines.append(f"Worth adding back, by effect: {listed(sized, _MOST_HINTS)}.{caveat}")
     if len(tried := result.by_frames) > 1:
         steps = (f"{one.frames}: {_by_frames(one)}, {one.effect:.3f} ({one.test})" for one in tried)
         lines.append(f"Verdict and effect by number of frames. {'; '.join(steps)}.")

@@ -18,6 +18,7 @@ from unittest import mock
 
 import gymnasium
 import numpy as np
+from numpy.random import mtrand
 
 from absel_verify.core.errors import InputError
 from absel_verify.formats.importers.environments import (
@@ -103,8 +104,8 @@ class Copies:
         enter(warnings.catch_warnings(action="ignore"))
         self._cleanup.callback(random.setstate, random.getstate())
         self._cleanup.callback(np.random.set_state, np.random.get_state(legacy=False))
-        self._cleanup.callback(np.random.set_bit_generator, np.random.get_bit_generator())
-        np.random.set_bit_generator(np.random.PCG64(0))  # its state is quick to read
+        self._cleanup.callback(mtrand.set_bit_generator, mtrand.get_bit_generator())
+        mtrand.set_bit_generator(np.random.PCG64(0))  # its state is quick to read
 
         def generator(seed: int | None = None) -> np.random.Generator:
             return self.draws if seed is None else real(seed)
@@ -252,7 +253,7 @@ class Copies:
     def drawn_so_far(self) -> Sequence[object]:
         """For each of `GENERATORS`, something that changes whenever ours really draws."""
         words = random.getstate()[1]
-        ours, numpys = self.draws.bit_generator, np.random.get_bit_generator()
+        ours, numpys = self.draws.bit_generator, mtrand.get_bit_generator()
         return ours.state, numpys.state, (words[0], words[-1])
 
     def made_a_generator(self) -> bool:
