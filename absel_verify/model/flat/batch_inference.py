@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,12 +15,14 @@ from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import Value
 from absel_verify.model.expressions.rule import Network, Rule, topological_order
 from absel_verify.model.expressions.tree import Expr, Kind, Var, make
+from absel_verify.model.expressions.whole_numbers import whole_values
 from absel_verify.model.factored_mdp import Model
 from absel_verify.model.flat.sparse import EPSILON, SMALLEST, Array
 from absel_verify.model.inference.variable_elimination import Joint, Query, Row, Stage
 
 _MAX_OUTCOMES_A_ROW = 70_000
 _MANY_INPUTS = 5_000
+_MANY_CASES = 32
 _MANY_ROWS = 500_000
 _MAX_CELLS = 120_000_000
 
@@ -46,7 +49,9 @@ def grouped(columns: Sequence[Column], length: int) -> tuple[Array, Array]:
         if size * len(values) >= 2**62:
             distinct, key = np.unique(key, return_inverse=True)
             size = len(distinct)
-        key, size = key * len(values) + codes, size * len(values)
+        key *= len(values)
+        key += codes
+        size *= len(values)
     if size > 4 * length + 64:
         return np.unique(key, return_index=True, return_inverse=True)[1:]
     row = np.full(size, -1)
@@ -113,8 +118,9 @@ class BatchQuery:
             budget.spend(60 + len(origin) * (len(columns) + 20 + 60 * whole) / 400)
             parents = [columns[k] for k in stage.parent_columns]
             examples, case = grouped(parents, len(origin))
-            counts, codes, chances = self._tabulated(
-                number, stage, rows_of(parents, examples), budget, whole
+            cases = [column.take(examples) for column in parents]
+            counts, codes, chances = self._computed(number, cases, budget) or self._tabulated(
+                number, rows_of(parents, examples), budget, whole
             )
             spent = stage.surviving_columns != list(range(len(columns) + 1))
             if len(codes) == len(counts):
@@ -160,12 +166,36 @@ class BatchQuery:
             for var, k in reads
         )
 
+    def _computed(
+        self, number: int, cases: Sequence[Column], budget: Budget
+    ) -> tuple[Array, Array, Array] | None:
+        """What `_tabulated` gives, if there are many cases and arrays can give it."""
+        stage, count = self._query.stages[number], len(cases[0].codes) if cases else 0
+        if count < _MANY_CASES + sum(len(one.values) for one in cases) / 20:
+            return None
+        budget.spend(min(stage.rule.expr.size, 40) * (10 + count / 100))
+        found = whole_values(stage.rule.expr, dict(zip(stage.reads, cases, strict=True)))
+        if found is None:
+            return None
+        distinct, case = np.unique(found, return_inverse=True)
+        items = distinct.tolist()
+        budget.spend(len(items) / 3)
+        if not all(map(stage.rule.allows, items)):
+            return None
+        return np.ones(count, np.int64), self._coded(number, items)[case], np.ones(count)
+
+    def _coded(self, number: int, items: Sequence[Value]) -> Array:
+        known, values = self._codes[number], self._values[number]
+        for item in itertools.filterfalse(known.__contains__, items):
+            known[item] = len(values)
+            values.append(item)
+        return np.fromiter(map(known.__getitem__, items), np.int32, len(items))
+
     def _tabulated(
-        self, number: int, stage: Stage, cases: Sequence[Row], budget: Budget, whole: bool
+        self, number: int, cases: Sequence[Row], budget: Budget, whole: bool
     ) -> tuple[Array, Array, Array]:
         """For each case the number of outcomes, and all outcomes' codes and probabilities."""
-        known, values = self._codes[number], self._values[number]
-        counts, codes, chances = [], [], []
+        stage, counts, items, chances = self._query.stages[number], [], [], []
         for k, case in enumerate(cases):
             if k % 256 == 0:
                 budget.spend(3 * min(256, len(cases) - k))
@@ -174,14 +204,11 @@ class BatchQuery:
                 budget.spend(min(10 + stage.rule.expr.size, 40) + 2 * len(outcomes))
             counts.append(len(outcomes))
             for (item,), chance in outcomes:
-                if item not in known:
-                    known[item] = len(values)
-                    values.append(item)
-                codes.append(known[item])
+                items.append(item)
                 chances.append(chance)
         if whole:
             scale = math.lcm(*{int(chance.q) for chance in chances})
             weights = np.array([int(chance * scale) for chance in chances], object)
         else:
             weights = np.array(list(map(float, chances)))
-        return np.array(counts, np.int64), np.array(codes, np.int32), weights
+        return np.array(counts, np.int64), self._coded(number, items), weights

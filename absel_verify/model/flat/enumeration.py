@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -77,7 +78,9 @@ class _Enumerator:
         self.first_noise = BatchQuery(model, model.start_network, [], self.noise)
         self.first_node = BatchQuery(model, model.start_network, [], self.lasting)
         self.numbers: dict[bytes, int] = {}
-        self.nodes: list[Array] = []
+        self.nodes: list[
+            bytes
+        ] = []  # the codes of each, after a 0 that keeps them from being empty
         self.error = 0.0
 
     def _check_size(self, nodes: int) -> None:
@@ -103,7 +106,7 @@ class _Enumerator:
         pairs_kept = reached[situation // each]
         moves_kept = pairs_kept[pair]
         situation = renumbered[situation // each] * each + situation % each
-        nodes = np.array(self.nodes).reshape(count, -1)[reached]
+        nodes = self._rows(self.nodes)[reached]
         columns = self._situations(nodes, noise.columns)
         situation, action = situation[pairs_kept], action[pairs_kept]
         self._refuse_dead_ends(situation, columns, len(nodes) * each)
@@ -164,7 +167,7 @@ class _Enumerator:
             levels += done + batch_size > len(self.nodes)
             if levels == _LEVELS_BEFORE_ADDING_ALL:
                 self._add_every_node()
-            nodes = np.array(self.nodes[done : done + batch_size])
+            nodes = self._rows(self.nodes[done : done + batch_size])
             columns = self._situations(nodes, noise)
             situation, action, *reward, pair, target, chance = self._expanded(columns, len(nodes))
             yield situation + done * self.noise_count, action, *reward, pair + pairs, target, chance
@@ -223,16 +226,19 @@ class _Enumerator:
 
     def _numbered(self, columns: Sequence[Column], length: int) -> Array:
         examples, case = grouped(columns, length)
-        rows = np.zeros((len(examples), len(columns)), np.int32)
-        for k, column in enumerate(columns):
+        rows = np.zeros((len(examples), 1 + len(columns)), np.int32)
+        for k, column in enumerate(columns, 1):
             rows[:, k] = column.codes[examples]
-        numbers = []
-        for row in rows:
-            numbers.append(self.numbers.setdefault(row.tobytes(), len(self.nodes)))
-            if numbers[-1] == len(self.nodes):
-                self.nodes.append(row)
+        nodes = rows.view(f"V{rows.strides[0]}").ravel().tolist()
+        new = list(itertools.filterfalse(self.numbers.__contains__, nodes))
+        self.numbers.update(zip(new, itertools.count(len(self.nodes))))
+        self.nodes += new
         self._check_size(len(self.nodes))
-        return np.array(numbers)[case]
+        return np.fromiter(map(self.numbers.__getitem__, nodes), np.intp, len(nodes))[case]
+
+    @staticmethod
+    def _rows(nodes: Sequence[bytes]) -> Array:
+        return np.frombuffer(b"".join(nodes), np.int32).reshape(len(nodes), -1)[:, 1:]
 
 
 def _refuse_if_hopeless(structure: DependencyGraph, cone: Sequence[str]) -> None:
