@@ -27,8 +27,10 @@ from absel_verify.version import __version__
 
 # The commands by the job that they serve, as --help shows them.
 JOBS = {
-    "I have a model": ("check", "cost", "suggest", "classify", "evaluate", "recheck", "theorems"),
-    "I have a simulator, a log or an encoder": ("audit", "select", "simulate", "fit"),
+    "I have a model, a trained agent or a log": ("cost", "suggest"),
+    "I have a model": ("check", "classify", "evaluate", "recheck", "theorems"),
+    "I have a simulator": ("select", "simulate"),
+    "I have a log or a simulator": ("audit", "fit"),
     "I have a learner": ("regress", "reproduce"),
     "Saved results": ("report",),
 }
@@ -76,9 +78,11 @@ def _options(
     """Is a state abstraction still Markov, and what does it cost?
 
     \b
-    With a model:      absel-verify cost inventory --keep stock
-    With a simulator:  absel-verify audit gym:CartPole-v1 --steps 5000
-    With a learner:    absel-verify regress --learner q-learning
+    A model:          absel-verify cost inventory --keep stock
+    A trained agent:  absel-verify cost gym:ID --agent agent.zip --drop c
+    A simulator:      absel-verify audit gym:CartPole-v1 --keep position,angle
+    A log:            absel-verify suggest log.csv
+    A learner:        absel-verify regress --learner q-learning --quick
 
     \b
     Exit status: 0 all held, 1 something failed, 2 bad input,
@@ -115,7 +119,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run the command line and exit with its status."""
     if arguments is None:
         arguments = sys.argv[1:]
-        atexit.register(gc.freeze)  # the process is ours, and a last collection only takes time
+        # The process is ours. Collections while importing, and a last one, only take time.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal can show ✓
     # Reading the options of the other commands would only slow the start.

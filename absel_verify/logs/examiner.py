@@ -15,7 +15,7 @@ from absel_verify.logs.features.discretization import Discretizer
 from absel_verify.logs.features.observed import Observer
 from absel_verify.logs.independence.by_strata import StrataTest
 from absel_verify.logs.independence.findings import AuditSettings, LogEvidence, MarkovTest, Power
-from absel_verify.logs.independence.lookalikes import lookalikes
+from absel_verify.logs.lookalikes import lookalikes
 from absel_verify.model.factored_mdp import Abstraction, keeping
 
 _LEAST_COVERAGE = 0.5

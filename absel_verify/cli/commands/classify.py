@@ -11,6 +11,7 @@ from absel_verify.cli.source import (
     Memory,
     Settings,
     SourceOrLog,
+    State,
     Timeout,
     subject_named,
 )
@@ -38,6 +39,7 @@ def command(
     ignore: log_options.Ignore = None,
     settings: Settings = None,
     instance: Instance = None,
+    state: State = None,
     effort: Effort = None,
     timeout: Timeout = None,
     memory: Memory = DEFAULT_MEGABYTES,

@@ -8,7 +8,7 @@ import typer
 
 from absel_verify.cli import output
 from absel_verify.cli.runs import Resume, Scheduler, Workers
-from absel_verify.cli.source import SOURCE_HELP, Instance, Settings, load_source
+from absel_verify.cli.source import SOURCE_HELP, Instance, Settings, State, load_source
 from absel_verify.core.errors import InputError
 from absel_verify.learners.checks.harness.result import DEFAULT_TIMEOUT, RegressResult
 
@@ -87,6 +87,7 @@ def command(
     ] = None,
     settings: Settings = None,
     instance: Instance = None,
+    state: State = None,
     baseline: Annotated[Path | None, _of_baseline("Fail if regret is higher than here.")] = None,
     save_baseline: Annotated[
         Path | None, _of_baseline("Save today's regrets. A run that fails replaces none.")
@@ -99,13 +100,13 @@ def command(
     """Hold learners against theory: ours, or yours as a black box."""
     from absel_verify.learners.checks.regress import regress
 
-    if model is None and (settings or instance):
-        raise InputError("--set and --instance go with a model", "Add --model SOURCE.")
+    if model is None and (settings or instance or state):
+        raise InputError("--set, --instance and --state go with a model", "Add --model SOURCE.")
     if steps is not None and not steps.is_integer():
         raise InputError(f"steps is {steps:g}", "Use a whole number, such as 1e6.")
     return regress(
         learner,
-        model=None if model is None else load_source(model, settings, instance),
+        model=None if model is None else load_source(model, settings, instance, state),
         candidates=[*(keep or ()), *({"drop": names} for names in drop or ())],
         history=history,
         diameter=diameter,

@@ -9,30 +9,30 @@ import typing
 from absel_verify.core.results import Document, Result
 from absel_verify.report.page import Page
 
-# A kind of result, and after it the subject if that is no model.
+# A kind of result, after its subject if that is no model.
 KINDS = (
+    "agent.cost",
+    "agent.suggest",
     "audit",
     "check",
     "classify",
-    "classify_log",
     "cost",
-    "cost_agent",
-    "cost_log",
     "evaluate",
     "fit",
+    "log.classify",
+    "log.cost",
+    "log.suggest",
     "recheck",
     "regress",
     "reproduce",
     "select",
     "suggest",
-    "suggest_agent",
-    "suggest_log",
     "theorems",
 )
 
 
 def kind_of(document: Document) -> str:
-    return "_".join(str(document[key]) for key in ("kind", "subject") if key in document)
+    return ".".join(str(document[key]) for key in ("subject", "kind") if key in document)
 
 
 def page_of(document: Document) -> Page:
