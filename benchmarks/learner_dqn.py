@@ -10,9 +10,14 @@ import gymnasium
 
 from absel_verify import regress
 from benchmarks.record import table, write_report
-from benchmarks.trainers import LimitsAsEnds
 
 SETTINGS = {"gamma": 0.95, "learning_rate": 1e-3, "target_update_interval": 250}
+
+
+class LimitsAsEnds(gymnasium.Wrapper):
+    def step(self, action: int) -> tuple[object, float, bool, bool, dict]:
+        seen, reward, terminated, truncated, details = self.env.step(action)
+        return seen, reward, terminated or truncated, False, details
 
 
 class EndsAsLimits(gymnasium.Wrapper):

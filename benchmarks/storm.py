@@ -5,11 +5,14 @@ With `--small` it leaves out the largest rings and writes no report.
 
 from __future__ import annotations
 
+import cProfile
 import itertools
+import pstats
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +21,7 @@ from typing import NamedTuple, TypeVar
 import stormpy
 from stormpy.transformations import BisimulationOptions, perform_bisimulation
 
-from absel_verify import build_model, check
+from absel_verify import build_model, check, load
 from absel_verify.core.budget import Budget
 from absel_verify.markov.procedure import Decider
 from absel_verify.markov.quotient.coarsest import quotient_of
@@ -76,9 +79,18 @@ class Large(NamedTuple):
     def our_size(self) -> int:
         return quotient_of(Decider(build_model(**self.description)), Budget()).size
 
+    def our_size_from_prism(self) -> int:
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "large.prism")).write_text(self.prism)
+            return quotient_of(Decider(load(path)), Budget()).size
+
     def storms_size(self) -> int:
+        return storms_quotient(self.prism)
+
+    @property
+    def prism(self) -> str:
         rewards = f"rewards\n[a] true : {self.reward};\nendrewards"
-        return storms_quotient(f"mdp\nmodule m\n{self.module}\nendmodule\n{rewards}")
+        return f"mdp\nmodule m\n{self.module}\nendmodule\n{rewards}"
 
 
 def switches(n: int) -> Large:
@@ -120,6 +132,10 @@ def cycle(n: int) -> Large:
 
 
 LARGE = [switches(14), switches(16), grid(150), cycle(20_000)]
+
+
+FORMS = {"rules": Large.our_size, "PRISM": Large.our_size_from_prism}
+PARTS_OF_A_QUOTIENT = ("build_model|load", "enumerate_states", "_split_in_floats", "twins|in_doubt")
 
 
 def model_of(q: Question) -> Model:
@@ -200,6 +216,17 @@ def race(question: T, *rivals: Callable[[T], object]) -> tuple[tuple[object, obj
     return (ours, theirs), [f"{our_seconds:.4f}", f"{seconds:.3f}", f"{seconds / our_seconds:,.1f}"]
 
 
+def shares(answer: Callable[[T], object], question: T, parts: Iterable[str]) -> list[str]:
+    """Of the time under a profiler. A part is the names of its functions, with | between them."""
+    with cProfile.Profile(time.process_time) as profile:
+        answer(question)
+    stats = pstats.Stats(profile)
+    seconds = Counter[str]()
+    for (file, _, name), (*_, spent, _) in stats.stats.items():
+        seconds[name] = max(seconds[name], spent * ("absel_verify" in file))
+    return [f"{sum(seconds[k] for k in part.split('|')) / stats.total_tt:.0%}" for part in parts]
+
+
 def main() -> None:
     largest = 8 if "--small" in sys.argv else 10
     answers = [(ours(question), storms(question)) for question in COMPARED]
@@ -214,10 +241,12 @@ def main() -> None:
         sizes.append(pair)
         minimising.append([q.machines, "all" if q.symmetric else "one", *pair, *times])
     large = []
-    for one in LARGE:
-        pair, times = race(one, Large.our_size, Large.storms_size)
-        large.append([one.name, *pair, *times])
+    for one, (form, find) in itertools.product(LARGE, FORMS.items()):
+        pair, times = race(one, find, Large.storms_size)
+        large.append([one.name, form, *pair, *times, *shares(find, one, PARTS_OF_A_QUOTIENT)])
+    reading, searching = shares(ours, TIMED[-1], ["build_model", "decide"])
     speeds = ["absel-verify, s", "Storm, s", "Ratio"]
+    stages = ["Reading", "Enumerating", "Splitting", "Confirming"]
     sections = (
         f"On the ring of {largest} machines, keeping half, `check` is {deciding[-1][-1]} times as "
         f"fast as stormpy {version('stormpy')}.",
@@ -226,6 +255,8 @@ def main() -> None:
         "Each time is the least CPU time of up to twenty runs. Storm builds a sparse model with "
         "its choice labels and takes the strong bisimulation quotient, which answers more than is "
         "asked here: it finds the coarsest one.",
+        f"The target at 10 machines is 1,000 times. Under a profiler, {reading} of our time there "
+        f"goes to reading and checking the model, and {searching} to the verdict.",
         f"On whether the kept machines form a bisimulation, the two agree in "
         f"{sum(a == b for a, b in answers)} of {len(answers)} cases, over rings that are whole or "
         f"split and pay for some or all machines. Storm says yes in {sum(b for _, b in answers)}.",
@@ -235,8 +266,11 @@ def main() -> None:
         "compares floats, and absel-verify compares the states that it merges in rationals.",
         table(["Machines", "An action reboots", "Our blocks", "Storm's", *speeds], minimising),
         "## Models of 10,000 states or more",
-        "Both times are from the model's text to the quotient, so they include building the model.",
-        table(["Model", "Our blocks", "Storm's", *speeds], large),
+        "Both times are from the model's text to the quotient, so they include building the model. "
+        "The target is a ratio of 1. The last four columns are shares of our time under a "
+        "profiler. Storm does each step in compiled floats. We check every rule's range first, "
+        "and confirm each merge exactly. A PRISM file is first built by Storm in exact numbers.",
+        table(["Model", "Given as", "Our blocks", "Storm's", *speeds, *stages], large),
     )
     if largest < 10:
         print(*sections, sep="\n\n")
