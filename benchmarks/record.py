@@ -51,7 +51,8 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def write_report(name: str, title: str, *sections: str) -> None:
     """Write reports/<name>.md, closing with the command and the hardware."""
-    command = shlex.join(["python", "-m", f"benchmarks.{Path(sys.argv[0]).stem}", *sys.argv[1:]])
+    arguments = [Path(word).name for word in sys.argv[1:]]  # a path is this machine's alone
+    command = shlex.join(["python", "-m", f"benchmarks.{Path(sys.argv[0]).stem}", *arguments])
     footer = (
         f"Made by `{command}` with absel-verify {__version__} and Python "
         f"{platform.python_version()}, on {os.cpu_count()} {platform.machine()} cores."

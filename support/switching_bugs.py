@@ -50,7 +50,9 @@ BUGS = {
         'just_in_time and mind["printed"]', "just_in_time", "blind-choice"
     ),
     "updates only the picked switch just in time": Bug(
-        "if _offered(sight, slots, sight.actions + k):", "if k == chosen:", "just-in-time-values"
+        "if _offered(sight, slots, sight.actions + k):\n                target",
+        "if k == chosen:\n                target",
+        "just-in-time-values",
     ),
     "bootstraps other candidates from nothing": Bug(
         "reward + discount * its", "reward", "optimal-values"

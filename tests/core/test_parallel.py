@@ -122,7 +122,7 @@ def test_a_local_worker_that_dies_is_reported():
 
 def test_a_cluster_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"absel-verify\[dask\]"):
+    with pytest.raises(InputError, match=r"dask\[distributed\]"):
         run(scheduler="tcp://127.0.0.1:0")
 
 

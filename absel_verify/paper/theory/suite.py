@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from absel_verify.core.argument_types import AbstractionsLike, ModelLike
-from absel_verify.core.budget import budgeted, enclosing
+from absel_verify.core.budget import budgeted, enclosing, limited
 from absel_verify.core.defaults import DEFAULT_EXAMPLES, DEFAULT_MEGABYTES
 from absel_verify.core.errors import InputError
 from absel_verify.core.parallel import RunOptions, run_all
@@ -81,7 +82,8 @@ def _on_generated_models(examples: int, workers: int | None, seed: int) -> Theor
         raise InputError(f"examples is {examples}", "Ask for 1 or more.")
     trial, numbers = partial(try_numbered, examples=examples, seed=seed), range(len(STATEMENTS))
     checks = run_all(trial, numbers, name="statements tested", options=RunOptions(workers))
-    checks += [example.confirm() for example in counterexamples()]
+    with limited(math.inf, effort=math.inf):  # as for the statements
+        checks += [example.confirm() for example in counterexamples()]
     proofs = {statement.name: statement.coq for statement in STATEMENTS if statement.coq}
     return TheoremsResult(
         model=None, seed=seed, checks=tuple(checks), coq=proofs, unsettled=(), stopped_by="done"

@@ -20,7 +20,7 @@ from support import plain_learners as plain
 from support.textbook_learners import in_this_process
 
 TASKS = {task.name: task for task in standard_tasks()}
-NOT_NEEDED = "*explor*,credits-*,backs-*,averages-*,uses-*,clears-*"
+NOT_NEEDED = "*explor*,c[lr]e*,backs-*,averages-*,uses-*"
 STORED = Path(__file__).parents[2] / "stored" / "baseline-1.json"
 
 

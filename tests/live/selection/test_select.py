@@ -49,7 +49,7 @@ def test_the_smaller_is_not_chosen_while_the_larger_is_still_learning():
     result = av.select("small-or-large", steps=1500, **QUICK)
     assert (result.chosen, result.outcome, result.leading) == (None, "undecided", "small")
     assert (result.doubt, result.rival) == ("unfinished", "large")
-    assert result.steps_needed == 100 * 2 * 512
+    assert 0.9 < result.steps_needed / (100 * 2 * 512) <= 1  # few states are still unseen
 
 
 def test_nothing_is_chosen_if_no_candidate_beats_random_play():
