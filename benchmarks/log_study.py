@@ -41,7 +41,7 @@ def with_weak(log, seed):
     its sign depends on the action."""
     rng, size = np.random.default_rng([seed, 1]), log.reward.std() or 1
     action = log.filter(regex="^action").iloc[:, 0]
-    sign = np.where(action > action.mean(), 1, -1) if seed % 2 else 1
+    sign = np.where(action.rank() > len(log) / 2, 1, -1) if seed % 2 else 1
     weak, paid = rng.normal(size=len(log)), log.reward + size * rng.normal(size=len(log))
     effect = paid.std() * (PLANTED / (1 - PLANTED)) ** 0.5
     return log.assign(weak=weak, reward=paid + effect * sign * weak)

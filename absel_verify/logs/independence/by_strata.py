@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from absel_verify.logs.audit_result import Doubt, OmittedFeature, TestKind
-from absel_verify.logs.data.columns import Array, combined
+from absel_verify.logs.data.columns import MISSING, Array, combined
 from absel_verify.logs.features.discretization import Discretizer
 from absel_verify.logs.features.observed import Feature
 from absel_verify.logs.independence import betting_kernels as kernels
@@ -175,8 +175,13 @@ class StrataTest:
 
     def _open_rewards(self) -> int:
         """The rows whose reward the state, the action and the end leave open."""
-        trace, ended = self.trace, self.trace.coding.ended
-        keys = combined([trace.keys, (ended.codes, ended.size)], trace.coding.rows)
+        trace, log = self.trace, self.trace.coding.log
+        doubtful = trace.usable & ~log.end_known
+        is_early = doubtful & (trace.age < trace.age[trace.usable].max())
+        ends = np.where(doubtful, 1, log.ended)
+        # At the longest length an end may be of either kind, so the earlier ones speak for it.
+        ends[doubtful & ~is_early & np.isin(trace.state, trace.state[is_early])] = MISSING
+        keys = combined([trace.keys, (ends, 2)], trace.coding.rows)
         strata = Strata.by(*keys, trace.age, fewest=2)
         rewards = (target for target in trace.single_targets if target.is_reward)
         return sum(int(np.diff(strata.bounds)[strata.varies(one)].sum()) for one in rewards)

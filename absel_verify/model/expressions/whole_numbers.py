@@ -29,8 +29,8 @@ _OF_TWO: dict[ops.Operator, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     ops.AT_MOST: np.less_equal,
 }
 _OF_ALL: dict[ops.Operator, Callable[..., np.ndarray]] = {
-    ops.ANY: lambda *terms: functools.reduce(np.logical_or, terms, False),
-    ops.ALL: lambda *terms: functools.reduce(np.logical_and, terms, True),
+    ops.ANY: lambda *terms: functools.reduce(np.logical_or, terms, np.array(False)),
+    ops.ALL: lambda *terms: functools.reduce(np.logical_and, terms, np.array(True)),
     ops.NOT: np.logical_not,
     ops.ABS: np.abs,
     ops.IF: np.where,

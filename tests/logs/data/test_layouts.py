@@ -463,6 +463,21 @@ def test_time_limits_are_not_taken_for_terminal_states():
     assert audit(arrays | {"terminals": done}).abstractions[0].markov == "rejected"
 
 
+def test_ends_of_unknown_kind_pass_where_known_ones_do():
+    lake = play(20_000)
+    steps, done = lake[["state", "action", "reward"]], lake.terminated | lake.truncated
+    assert audit(lake.drop(columns="after")).outcome == "passed"
+    assert audit(steps.assign(done=done)).outcome == "passed"
+
+
+def test_a_few_open_rewards_at_ends_of_unknown_kind_give_no_tick():
+    rng, cell = np.random.default_rng(0), np.tile(np.arange(200), 60)
+    is_last, action = cell == 199, rng.integers(2, size=len(cell))
+    reward = is_last * rng.integers(2, size=len(cell))
+    log = {"place": cell // 50 + is_last, "action": action, "reward": reward, "done": is_last}
+    assert audit(log).outcome != "passed"
+
+
 def test_features_with_telling_names_stay_features():
     rng = np.random.default_rng(0)
     names = ["done", "terminal", "first", "env", "new_orders", "next_pipe", "timestep", "t"]
