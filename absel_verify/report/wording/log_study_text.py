@@ -38,9 +38,9 @@ def next_steps(types: Iterable[FeatureType]) -> list[Block]:
 
 
 def type_blocks(types: Sequence[FeatureType]) -> list[Block]:
-    rows = [[one.name, one.relevance, one.reason, effect(one), _noise(one)] for one in types]
+    rows = [[one.name, one.relevance, one.reason + _noise(one), effect(one)] for one in types]
     return [
-        Table(["Feature", "Relevance", "Why", "Effect", "Next value"], rows),
+        Table(["Feature", "Relevance", "Why", "Effect"], rows),
         Paragraph(
             "The types are statistical, and hold for the states and actions that the log shows. "
             "An effect is a share of the variance of the reward, the end or a relevant feature's "
@@ -57,4 +57,4 @@ def effect(found: FeatureType) -> str:
 
 
 def _noise(found: FeatureType) -> str:
-    return "i.i.d. noise" if found.iid_noise else "independent" if found.independent else ""
+    return "; i.i.d. noise" if found.iid_noise else "; independent" if found.independent else ""

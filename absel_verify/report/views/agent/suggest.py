@@ -28,8 +28,8 @@ def page(result: AgentSuggestResult) -> Page:
     if result.with_memory != result.memoryless:
         found[f"With {count(result.with_memory.frames, 'frame')}"] = result.with_memory
     total = len(result.simulator.sensors)
-    sizes = "; ".join(f"{how.lower()}, {len(one.keep)}" for how, one in found.items())
-    headline = f"Sensors that keep the loss within {result.advice_limit}, of {total}: {sizes}."
+    sizes = ", or ".join(f"{len(one.keep)} {how.lower()}" for how, one in found.items())
+    headline = f"To lose at most {result.advice_limit}, of {count(total, 'sensor')} keep {sizes}."
     measured = [*found.values(), *result.not_shown]
     rows = [text.row(result, count(len(one.keep), "sensor"), one) for one in measured]
     blocks: list[Block] = [
