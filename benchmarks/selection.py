@@ -16,6 +16,7 @@ import numpy as np
 from absel_verify.core.parallel import RunOptions, run_seeds, seeds_from
 from absel_verify.formats.sources import load
 from absel_verify.live.selection.decision import Tally
+from absel_verify.live.selection.learning import TooManyStates
 from absel_verify.live.selection.methods import METHODS
 from absel_verify.live.selection.players import player_for
 from absel_verify.live.selection.run import Plan, Run, run_once
@@ -152,7 +153,10 @@ def choices(name: str, method: str, seeds: int, options: RunOptions) -> list[obj
 
     def needed_alone(abstraction: object, steps: int) -> float:
         alone, long = replace(task, candidates=[abstraction]), Plan("switching", steps)
-        return _reaches(_runs(name, alone, long, max(1, seeds // 5), options), long, goal)
+        try:
+            return _reaches(_runs(name, alone, long, max(1, seeds // 5), options), long, goal)
+        except TooManyStates:  # nearly every step is new, so a table learns nothing
+            return math.inf
 
     full = needed_alone(task.everything, longest := 6 * int(needed))
     alone = needed_alone(task.candidates[0], 2 * int(needed))

@@ -30,7 +30,7 @@ def optimum_blocks(result: StudyResult) -> list[Block]:
 def next_step_if_open(result: StudyResult) -> str:
     """What would let the search go further."""
     if result.model.estimated and result.doubt:
-        return "check a model that was not fitted, or give `cost` the log itself"
+        return "check an exact model, or give `cost` a log or a trained agent"
     option = result.stopped_by if result.stopped_by in ("timeout", "memory") else "effort"
     return "change the model's rewards or criterion" if result.doubt else f"raise --{option}"
 

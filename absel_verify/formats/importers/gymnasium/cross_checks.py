@@ -61,11 +61,14 @@ def _incomplete(found: Enumeration, action: int, *copies: tuple[Node, Move]) -> 
             steps.append(str(names[played]))
         return f"after the actions {listed(steps[::-1], 30)}" if steps else "at the start"
 
+    ways = f"one {way(first)} and one {way(second)}"
+    if way(first) == way(second):
+        ways = f"both {way(first)}, with different luck"
     differing = sorted({name for (_, name), _ in first.key ^ second.key})
     entered, observation = sights[outcome.sight]
     return InputError(
-        f"the state is not complete. Two copies have the state {_short(first.state)}, one "
-        f"{way(first)} and one {way(second)}. Action {names[action]} leads to "
+        f"the state is not complete. Two copies have the state {_short(first.state)}, "
+        f"{ways}. Action {names[action]} leads to "
         f"{_short(entered.state)} with observation {_short(observation)} and reward "
         f"{outcome.reward:g}{' and the end' * bool(outcome.end)} with chance "
         f"{ours.outcomes.get(outcome, 0)} in the first, and {theirs.outcomes.get(outcome, 0)} in "
