@@ -212,7 +212,7 @@ def _expected(word: str | None, max_loss: float | str | None) -> tuple[Claim | N
     if word is not None and word not in list(Claim):
         fix = near_name(word, [*Claim, *kinds_of_advice])
         raise InputError(f"'{word}' is nothing that a certificate shows", fix)
-    return Claim(word) if word else None, None if max_loss is None else ("keep", limit)
+    return None if word is None else Claim(word), None if max_loss is None else ("keep", limit)
 
 
 @contextmanager

@@ -84,8 +84,10 @@ def test_without_a_discount_or_a_horizon_the_advice_is_undecided():
 
 
 def test_past_the_stated_sizes_it_is_undecided(monkeypatch):
-    monkeypatch.setattr(coq_values, "MAX_NUMBERS_IN_COQ", 10)
     model, document, _ = honest("discounted", "add_feature")
+    monkeypatch.setattr("absel_verify.certificates.coq.memory.MAX_PRODUCTS", 1)
+    assert "over 1 products" in exported(model, document, "add_feature").values_left_out
+    monkeypatch.setattr(coq_values, "MAX_NUMBERS_IN_COQ", 10)
     file = exported(model, document, "add_feature")
     assert "over 10 numbers" in file.values_left_out and "advice" not in file.theorems
     monkeypatch.setattr(memory, "MAX_NUMBERS", 10)

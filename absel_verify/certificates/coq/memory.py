@@ -27,6 +27,8 @@ from absel_verify.model.expressions.numbers import ZERO
 from absel_verify.model.factored_mdp import State
 from absel_verify.model.inference.variable_elimination import tuple_getter
 
+MAX_PRODUCTS = 600_000  # about three minutes of Coq
+
 
 class MemoryWriter:
     """It proves that `hidden_model`, over the components `names`, is the model. `controller` and
@@ -95,8 +97,18 @@ class MemoryWriter:
         player = f"(with_memory {writer.view_term} (controller next_node plays))"
         return self._bounds.prove("memory_floor", "earns_at_least", player, by, record.earns)
 
+    def _products_in(self, record: CeilingRecord) -> int:
+        """Each backup of a point multiplies its weights by their states' chances."""
+        model, states = self._bounds.model, list(map(read_value, record.states))
+        steps = memory.TimedSteps(model, self._process)
+        pairs = ((s, a) for one in record.points for a, _ in one.rows for s, _ in one.weights)
+        moves = (steps.of(states[s], model.actions[a]) for s, a in pairs)
+        return sum(len(entered) for _, entered in filter(None, moves))
+
     def ceiling(self, record: CeilingRecord) -> str:
         writer, file = self._writer, self._file
+        if self._products_in(record) > MAX_PRODUCTS:
+            raise TooLarge(f"its ceiling takes over {MAX_PRODUCTS:,} products to check")
         file.say("No agent that sees only the abstraction earns more than this, with any memory.")
         timed, view, action = f"N * {writer.STATE}", writer.STATE, writer.ACTION
         states = [file.define(self._numbered(read_value(s)), timed, "s") for s in record.states]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from absel_verify.model.expressions.rule import Rule
-from absel_verify.model.expressions.tree import Var
+from absel_verify.model.expressions.tree import Expr, Var
 from absel_verify.model.factored_mdp import Abstraction, State
 from absel_verify.model.flat.batch_inference import Column, grouped, rows_of
 from absel_verify.model.flat.sparse import Array, SparseMDP
@@ -37,6 +37,7 @@ class EnumeratedMDP:
 
     mdp: SparseMDP
     columns: dict[Var, Column]
+    _derived: dict[Expr, Column] = field(default_factory=dict, init=False, repr=False)
 
     def labelling(self, abstraction: Abstraction) -> Labelling:
         seen = list(map(self._column, abstraction.entries.values()))
@@ -49,6 +50,11 @@ class EnumeratedMDP:
     def _column(self, rule: Rule) -> Column:
         if isinstance(rule.expr, Var):
             return self.columns[rule.expr]
+        if rule.expr not in self._derived:  # each remedy asks for the same entries again
+            self._derived[rule.expr] = self._evaluated(rule)
+        return self._derived[rule.expr]
+
+    def _evaluated(self, rule: Rule) -> Column:
         reads = sorted(rule.expr.reads)
         columns = [self.columns[var] for var in reads]
         examples, case = grouped(columns, len(self.mdp.node) - 1)

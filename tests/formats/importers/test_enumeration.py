@@ -12,7 +12,12 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from hypothesis import given, settings
 
 from absel_verify import InputError, check, from_gymnasium, load, save, to_gymnasium
-from absel_verify.formats.importers.gymnasium import cross_checks, enumerated, enumeration
+from absel_verify.formats.importers.gymnasium import (
+    cross_checks,
+    enumerated,
+    enumeration,
+    unrolling,
+)
 from absel_verify.formats.importers.gymnasium.branching import CannotBranch, Draws
 from absel_verify.strategies import models
 from support.environments import Gridworld, gridworld_by_hand, sticky_lake_by_hand, untabled
@@ -381,6 +386,40 @@ def test_seeded_runs_catch_a_wrong_enumeration(monkeypatch):
     )
     with pytest.raises(InputError, match="other frequencies"):
         from_gymnasium(Walk(lambda env: {"reward": env.np_random.random() < 0.2}))
+
+
+def prize(worth, limit=40):
+    return Walk(lambda env: {"reward": (env.x == 3) * worth(env.t), "cut": env.t >= limit})
+
+
+@pytest.fixture
+def few_transitions(monkeypatch):
+    monkeypatch.setattr(unrolling, "MAX_TIMED_TRANSITIONS", 100)
+    monkeypatch.setattr(unrolling, "_TRANSITIONS_ONCE_CUT", 8)
+
+
+def test_a_long_count_of_steps_is_cut_where_the_optimum_stays(few_transitions):
+    model = from_gymnasium(prize(lambda t: 1 - t / 100))
+    assert "cut at 4 steps" in model.estimated and optimum(model) == pytest.approx(0.97)
+    assert check(model, "observed", max_loss="50%").outcome == "undecided"
+
+
+@pytest.mark.parametrize("worth", [lambda t: t / 100, lambda t: 1 - t / 10], ids=["late", "costly"])
+def test_it_is_not_cut_if_waiting_pays_or_stalling_would(few_transitions, worth):
+    with pytest.raises(InputError, match="over 100 transitions"):
+        from_gymnasium(prize(worth))
+
+
+def test_very_many_starts_are_refused_after_few_resets():
+    resets = []
+
+    def anywhere(env):
+        resets.append(1)
+        env.place = random.randrange(1_000_000)
+
+    with pytest.raises(InputError, match="point to over 200,000 states"):
+        from_gymnasium(Walk(lambda env: {"reward": env.place % 2}, anywhere))
+    assert len(resets) < 5_000
 
 
 def test_minigrid_needs_no_prefix(cli):

@@ -181,12 +181,12 @@ class Enumeration:
             checkpoint()
             if not (new := sum((one.sight, one.end) not in known for one in batch)):
                 break
-            # Among `MAX_STATES` outcomes, 3,000 draws would hold over 20 equal pairs.
-            if size >= _RESET_SAMPLES and len({one.sight for one in counts}) > 2 * size - 4:
+            if size >= _RESET_SAMPLES and _fewest_sights(counts) > MAX_STATES:
                 if len(self.nodes) < size:
                     cause = "its observations are drawn from real numbers, or from too many"
                     raise InputError(cause, USE_ANOTHER_COMMAND)
-                raise self._too_many(f"{2 * size:,} runs of its {what} gave nearly as many states")
+                cause = f"{2 * size:,} runs of its {what} point to over {MAX_STATES:,} states"
+                raise self._too_many(cause)
         level = 1 - (1 - CONFIDENCE) / _MOST_BATCHES  # by Clopper and Pearson, for each batch
         unseen = special.betaincinv(new + 1, size - new, level) if new < size else 1.0
         self.unseen[what] = max(self.unseen[what], float(unseen))
@@ -261,6 +261,12 @@ class Enumeration:
         own = min(cuts, default=None)
         is_plain = not self.is_cut and all(_only_truncates(moves, own) for moves in rows)
         return (True, own or self.limit) if is_plain else (False, self.limit)
+
+
+def _fewest_sights(counts: Counter[Outcome]) -> float:
+    """An estimate from how many were seen once and twice (Chao, 1984). It errs on the low side."""
+    times = Counter(Counter(one.sight for one in counts.elements()).values())
+    return times.total() + times[1] * (times[1] - 1) / (2 * times[2] + 2)
 
 
 def _only_truncates(moves: Sequence[Move], horizon: int | None) -> bool:

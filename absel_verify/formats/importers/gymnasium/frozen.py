@@ -12,7 +12,7 @@ import re
 import sys
 import types
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import TypeVar
 
 import gymnasium
@@ -62,6 +62,7 @@ class Freezer:
         self._holder: Hashable = None
         self._met: dict[int, tuple[Hashable, int]] = {}
         self._count = 0
+        self._read: dict[type, frozenset[str]] = {}  # for each class of objects that was met
 
     def together(self, attributes: Mapping[T, object]) -> dict[T, Hashable]:
         """An object that an earlier one of the attributes holds too stands as its place there."""
@@ -84,6 +85,8 @@ class Freezer:
     def __call__(self, value: object) -> Hashable:
         if type(value) in ATOMS:
             return value
+        if type(value) in self._read:  # a grid holds many such, so they skip the tests below
+            return self._opened(value, self._object)
         if isinstance(value, float):
             return float(value) if value == value else "nan"
         if isinstance(value, np.generic):
@@ -97,13 +100,16 @@ class Freezer:
             return tuple(
                 value.ravel().tolist() if value.dtype.kind in "biu" else map(self, value.flat)
             )
-        if (depth := self._open.get(id(value))) is not None:
-            return f"back {depth}"
-        self._open[id(value)] = len(self._open)
+        return self._opened(value, self._whole)
+
+    def _opened(self, value: object, freeze: Callable[[object], Hashable]) -> Hashable:
+        if (key := id(value)) in self._open:
+            return f"back {self._open[key]}"
+        self._open[key] = len(self._open)
         try:
-            return self._whole(value)
+            return freeze(value)
         finally:
-            del self._open[id(value)]
+            del self._open[key]
 
     def _whole(self, value: object) -> Hashable:
         self.work += len(value) if isinstance(value, list | tuple | dict | set) else 1
@@ -129,21 +135,29 @@ class Freezer:
             recipe = value.__reduce_ex__(4)
             items = [list(part or ()) for part in recipe[3:5]]
             return recipe if isinstance(recipe, str) else self([recipe[1:3], items])
+        self._read[type(value)] = _names_read((*self._kinds, type(value)))[1].union(
+            dir(type(value))
+        )
+        return self._object(value)
+
+    def _object(self, value: object) -> Hashable:
+        self.work += 1
         if self._holder is not None:
             self._count += 1
             holder, count = self._met.setdefault(id(value), (self._holder, self._count))
             if holder != self._holder:
                 self.aliased |= {holder, self._holder}
                 return f"object {count} of {text_of(holder)}"
-        own, read = vars(value), _names_read((*self._kinds, type(value)))[1]
-        unread = {
-            name for name in own.keys() - read - self.needed if not hasattr(type(value), name)
-        }
-        self.left_out |= unread
-        held = [(name, self(item)) for name, item in own.items() if name not in unread]
-        for name in unread if self.deletes else ():
-            del own[name]
-        return Fields([("class", type(value).__name__), *held])
+        own, read = vars(value), self._read[type(value)]
+        held: list[tuple[Hashable, Hashable]] = [("class", type(value).__name__)]
+        for name, item in list(own.items()):
+            if name in read or name in self.needed:
+                held.append((name, item if type(item) in ATOMS else self(item)))
+            else:
+                self.left_out.add(name)
+                if self.deletes:
+                    del own[name]
+        return Fields(held)
 
 
 def _holds_only_attributes(kind: type) -> bool:
