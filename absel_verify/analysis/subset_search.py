@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from absel_verify.analysis.study import Study
 from absel_verify.analysis.values.finding import Asked, Finding, Question
@@ -13,7 +13,9 @@ from absel_verify.analysis.values.value import ValueStatus
 from absel_verify.core.budget import Budget
 from absel_verify.core.results import listed
 from absel_verify.markov.decision import Verdict
-from absel_verify.model.factored_mdp import Abstraction, keeping
+from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.graph.state_count import log10_states
+from absel_verify.model.spec.abstractions import scope_of
 
 Subset = frozenset[str]
 
@@ -38,12 +40,14 @@ class SubsetSearch:
 
     def __init__(self, study: Study, own: Sequence[Abstraction]) -> None:
         self._study, structure = study, study.structure
-        components = study.model.without_memory.components
-        self._size = {name: math.log10(len(part.values)) for name, part in components.items()}
+        scope = scope_of(study.model.without_memory)
+        components, self._rules = scope.components, scope.named
+        self._place = {name: k for k, name in enumerate(self._rules)}
+        self._size = {k: log10_states(study.model, self._keeping({k})) for k in scope.droppable}
         # Noise that reaches nothing cannot help. Other components may, as twins of useful ones.
         noise = structure.iid_noise(components)
         idle = noise.difference(structure.cone_of_influence(components.keys() - noise))
-        self._pool = [name for name in components if self._size[name] and name not in idle]
+        self._pool = [name for name, size in self._size.items() if size and name not in idle]
         self._found: dict[Subset, Finding] = {}
         self._smallest_that_will_do = math.inf
         self.own = study.findings(own)
@@ -55,11 +59,14 @@ class SubsetSearch:
     def run(self, budget: Budget) -> bool:
         """Whether every subset was tried that is no larger than a lossless Markov one."""
         self._assess(list(filter(is_open, self.findings)), budget.part(share=0.3))
-        kept = frozenset(self._study.structure.core) & frozenset(self._pool)
-        self._try([kept, frozenset()], budget.part(share=0.2))
+        core = frozenset(self._study.structure.core)
+        # A flat model is searched by its features, which may not show all of its one component.
+        is_flat = not core <= self._size.keys()
+        kept = frozenset(self._pool) if is_flat else core.intersection(self._pool)
+        self._try([kept, frozenset(), *[core] * is_flat], budget.part(share=0.2))
         greedy = budget.part(share=0.6)
         while len(kept) > 1 and _has_room(greedy):
-            smaller = [kept - {name} for name in self._study.structure.ordered(kept)]
+            smaller = [kept - {name} for name in self._pool if name in kept]
             self._try(smaller, greedy.part(share=0.6))
             best = self._found[kept := min(smaller, key=self._promise)]
             if best.value.status == ValueStatus.NOT_COMPUTED and best.markov != Verdict.PROVED:
@@ -82,11 +89,13 @@ class SubsetSearch:
 
     def _try(self, subsets: Sequence[Subset], budget: Budget) -> None:
         new = [subset for subset in dict.fromkeys(subsets) if subset not in self._found]
-        ordered = map(self._study.structure.ordered, new)
-        abstractions = [keeping(names, listed(names, 8).replace(", ", ",")) for names in ordered]
-        findings = self._study.findings(abstractions)
+        findings = self._study.findings(list(map(self._keeping, new)))
         self._found.update(zip(new, findings, strict=True))
         self._assess(findings, budget)
+
+    def _keeping(self, subset: Set[str]) -> Abstraction:
+        names = sorted(subset, key=self._place.__getitem__)
+        return Abstraction(listed(names, 8).replace(", ", ","), {k: self._rules[k] for k in names})
 
     def _assess(self, findings: Sequence[Finding], budget: Budget) -> None:
         self._study.decide(findings, budget.part(share=0.6))

@@ -1,10 +1,22 @@
 import itertools
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from absel_verify import build_model, check, suggest
+from absel_verify import build_model, check, from_arrays, suggest
 from absel_verify.strategies import models
+
+
+def test_a_flat_model_is_searched_by_its_features():
+    side, coin = np.divmod(np.arange(6), 3)
+    moves = np.full((6, 2, 6), 1 / 6)
+    rewards = np.eye(2)[side]
+    model = from_arrays(moves, rewards, discount=0.9, features={"coin": coin, "side": side})
+    result = suggest(model)
+    assert result.lossless_markov.keep == ("side",) and result.exhaustive
+    blind = from_arrays(moves, rewards, discount=0.9, features={"coin": coin})
+    assert suggest(blind).lossless.keep == ("state",)
 
 
 def test_the_rover_needs_its_position_and_one_ditch(cli):
