@@ -12,19 +12,25 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 from ruamel.yaml import YAML
 
-from absel_verify import build_model, check, cost, evaluate, load
+from absel_verify import build_model, check, cost, evaluate, from_arrays, load
 from absel_verify.analysis.values import stages
 from absel_verify.core import budget
 from absel_verify.core.results import Result
 from absel_verify.markov import procedure
+from benchmarks.cost import SEPSIS
 from benchmarks.record import table, write_report
-from support.flat_models import copied_states
 from support.rings import inside_ring, ring
 
 CASES = Path(__file__).parents[1] / "tests" / "cases"
 UNSETTLED = ("unknown", "undecided", "not_shown")
+PROMISED = {
+    "structural.attempt": "the other methods rest on it",
+    "procedure.completely": "it alone always answers, given the work",
+    "methods.of_a_coarser_policy": "no abstraction is to earn less than a coarser one",
+}
 WIDER, SLOWER = 1.01, 1.5
 
 Cases = dict[str, Callable[[], Result]]
@@ -45,7 +51,10 @@ def verdict_cases() -> Cases:
     cases["mars-rover"] = partial(verdicts, load("mars-rover"))
     cases["inventory"] = partial(verdicts, load("inventory"), leave_one_out=True)
     cases["Taxi, whole"] = partial(verdicts, load("gym:Taxi-v4"), "state")
-    cases["a flat model of copied states"] = partial(verdicts, *copied_states(1))
+    side = np.arange(200) % 2
+    moves = np.where(side[:, None] == side, 0.008, 0.002)[:, None]
+    dense = from_arrays(moves, side, start=np.full(200, 0.005), discount=0.9)
+    cases["200 dense states in two clusters"] = partial(verdicts, dense, side)
     cases["ring of 300"] = partial(verdicts, build_model(**ring(300)), "sum(up)")
     for name in ("CrossingTraffic_POMDP_ippc2011/3", "Traffic_POMDP_ippc2014/3"):
         cases[name] = partial(verdicts, load(f"rddl:{name}"))
@@ -56,17 +65,16 @@ def verdict_cases() -> Cases:
 
 def value_cases(folder: str) -> Cases:
     [saved] = check("inventory", "stock", policies=folder).abstractions
+    empty_room = load("gym:MiniGrid-Empty-5x5-v0")
     rings = {n: load("ring", constants={"n": n}) for n in (4, 12)}
     return {
         "`evaluate inventory`": partial(evaluate, "inventory", policy=saved.policy),
         "`check inventory --policies`": partial(check, "inventory", policies=folder),
         "`check reversed-controls`": partial(check, "reversed-controls", max_loss=0),
+        "MiniGrid's Empty-5x5 with a limit of 0": partial(check, empty_room, max_loss=0),
         "`check hover --frames 2`": partial(check, "hover", "speed", frames=2),
         "`check hover --leave-one-out`": partial(check, "hover", leave_one_out=True),
-        "`check hover --frames 3`": partial(check, "hover", "height", frames=3, effort=0.1),
-        "`check` on nested sets of a ring of 4": partial(
-            check, rings[4], abstractions=["", "up_0", "up[0:2]", "up[0:3]"], effort=0.02
-        ),
+        "sepsis with 2 frames": partial(check, SEPSIS, "proj144", frames=2, effort=2),
         "`check mars-rover`": partial(check, "mars-rover"),
         "`check` on a ring of 12": partial(check, rings[12], drop="up_3", max_loss="5%"),
         "`cost hover --keep height`": partial(cost, "hover", "height"),
@@ -142,7 +150,8 @@ def switched_off(module: object, name: str, cases: Cases) -> Iterator[list[objec
     whole, before = getattr(module, name), {k: Outcome.of(case) for k, case in cases.items()}
     order = sorted(cases, key=lambda title: before[title].work)
     for method in dict.fromkeys(map(method_of, whole)):
-        if method == "structural.attempt":  # the other methods rest on it
+        if method in PROMISED:
+            yield [f"`{method}`", "–", f"not tried, as {PROMISED[method]}"]
             continue
         with mock.patch.object(module, name, [k for k in whole if method_of(k) != method]):
             harms = ((k, Outcome.of(cases[k]).harm(before[k])) for k in order)

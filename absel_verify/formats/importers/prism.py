@@ -171,11 +171,7 @@ def _model(built: SparseModel, wanted: Mapping[str, object], place: Place) -> Mo
     start[list(built.initial_states)] = 1 / len(built.initial_states)
     firsts = [matrix.get_row_group_start(state) for state in range(built.nr_states)]
     state_of = np.repeat(np.arange(built.nr_states), np.diff([*firsts, matrix.nr_rows]))
-    entries = []
-    for row in range(matrix.nr_rows):
-        checkpoint()
-        entries += [(row, e.column, floats(_number(str(e.value)))) for e in matrix.get_row(row)]
-    rows, targets, chances = map(np.array, zip(*entries, strict=True))
+    rows, targets, chances = _entries(built, floats)
     settings = {"name": Path(str(place.file)).stem, **{k: wanted.get(k) for k in CRITERION_KEYS}}
     if (name := _reward_name(built, wanted)) is None:
         if start[goal].any():
@@ -200,6 +196,20 @@ def _model(built: SparseModel, wanted: Mapping[str, object], place: Place) -> Mo
     if (count := len(built.initial_states)) > 1:
         notes.append(f"Each of the {count:,} initial states is as likely to start.")
     return model.with_notes(notes)
+
+
+def _entries(built: SparseModel, floats: ExactFloats) -> tuple[np.ndarray, ...]:
+    """By transition: its row, its next state and its chance."""
+    matrix, chance_of = built.transition_matrix, functools.cache(lambda text: floats(_number(text)))
+    ends, targets, chances = [], [], []
+    for row in range(matrix.nr_rows):
+        checkpoint()
+        for entry in matrix.get_row(row):
+            targets.append(entry.column)
+            chances.append(chance_of(str(entry.value)))
+        ends.append(len(targets))
+    rows = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+    return rows, np.array(targets), np.array(chances)
 
 
 def _variables(valuations: Valuations) -> dict[str, np.ndarray]:

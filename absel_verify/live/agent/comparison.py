@@ -64,6 +64,12 @@ class Pairs(NamedTuple):
     def error(self) -> float:
         return standard_error(self.losses)
 
+    def favour_the_agent(self, errors: float) -> bool:
+        """By so many standard errors. A rare disaster swells those, so the signs count too."""
+        signs = np.sign(self.losses)
+        wins_more = self.loss > 0 and signs.sum() > (errors + 1) * math.sqrt(np.abs(signs).sum())
+        return bool(wins_more or self.loss > errors * self.error)
+
 
 def standard_error(samples: Rows) -> float:
     return float(samples.std(ddof=1)) / math.sqrt(len(samples))
@@ -236,9 +242,9 @@ class Comparison:
             played += self.play(players, Seeds.CHOOSING, range(k, k + 1), "playing at random")
             pairs = joined(played)
             is_seen_enough = k + 1 >= self.batches_for(_STEPS_A_BATCH, 8)
-            if is_seen_enough and pairs.loss > 3 * pairs.error:
+            if is_seen_enough and pairs.favour_the_agent(3):
                 break
-        if pairs.loss <= 2.5 * pairs.error:
+        if not pairs.favour_the_agent(2.5):
             raise InputError(
                 f"the agent earns {pairs.agent.mean():.4g}, which is not clearly more than "
                 f"random play's {pairs.policy.mean():.4g}, so it is no yardstick",

@@ -11,6 +11,7 @@ from gymnasium import spaces, wrappers
 
 from absel_verify import InputError, cost, load_policy, suggest
 from absel_verify.live.agent.sensors import chosen, sensors_of
+from absel_verify.live.agent.setting import Setting
 from absel_verify.report.renderers import html
 from support.simulators import Doors, Puck, heeds_the_alarm, steers_the_puck
 
@@ -150,6 +151,13 @@ class Camera(Doors):
 def remembers_in_secret(observation, calls=[]):  # noqa: B006
     calls.append(1)
     return len(calls) % 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_rare_disaster_in_random_play_does_not_disqualify_the_agent(seed):
+    setting = Setting(agent=heeds_the_alarm, seed=seed)
+    with setting.studying(setting.simulator(Doors(0.005, 4000))) as study:
+        assert study.comparison.random_play < 0.9
 
 
 @pytest.mark.parametrize(
