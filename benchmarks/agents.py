@@ -87,7 +87,7 @@ def gate():
     for risk, disaster, share in DOORS:
         loss, passes, misses = risk * disaster, 0, 0
         for seed in range(RUNS_A_DOOR):
-            given = Setting(agent=heeds_the_alarm, max_loss=share * loss, seed=seed, effort=0.02)
+            given = Setting(agent=heeds_the_alarm, max_loss=share * loss, seed=seed, effort=0.04)
             with given.studying(given.simulator(Doors(risk, disaster))) as study:
                 found = study.measure(study.as_is((1,)), study.steps_to_judge)
             passes += found.max_loss_outcome == Gate.WITHIN
@@ -96,8 +96,8 @@ def gate():
     return (
         "A step pays 1, unless an alarm that is dropped shows a disaster. The agent as it is then "
         "loses exactly the chance times the cost, and the limit is 1% under that, so every pass is "
-        f"wrong. Each row has {RUNS_A_DOOR} seeds, judged for up to 12,000 steps. The last row is "
-        "rarer than what the manual promises to catch.",
+        f"wrong. Each row has {RUNS_A_DOOR} seeds, judged for up to 24,000 steps. A pass takes "
+        "20,000 at least.",
         table(["Disaster", "Its cost", "Loss", "Wrong passes", "Intervals that miss"], rows),
     )
 
@@ -119,8 +119,11 @@ def rollouts():
                 for action in script:
                     env.step(action)
 
-        least = min(timed(bare)[1] for _ in range(2))
-        spent = {k: timed(simulator.play, p, range(6))[1] for k, p in players.items()}
+        least = min(timed(bare)[1] for _ in range(3))
+        spent = {
+            k: min(timed(simulator.play, p, range(6))[1] for _ in range(3))
+            for k, p in players.items()
+        }
     return (
         "Steps a second on HalfCheetah in batches of six, as a share of the bare environment's "
         f"{6000 / least:,.0f}. The observer's figure includes the agent, which cannot be batched.",

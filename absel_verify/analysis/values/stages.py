@@ -182,7 +182,7 @@ STAGES = (
     # What only `cost` reports.
     ValueStage(learner.find_what_it_gets, Asked.ADVICE, _always, share=0.25),
     ValueStage(_SECOND_SEARCH, Asked.ADVICE, _may_lose_less, share=0.25, seconds=4),
-    ValueStage(methods.tight_ceiling, Asked.ADVICE, _may_lose_less, share=0.1, seconds=0.6),
+    ValueStage(methods.tight_ceiling, Asked.ADVICE, _may_lose_less, share=0.1, seconds=1.5),
     ValueStage(remedies.try_components, Asked.ADVICE, _loses, share=0.25),
     ValueStage(remedies.try_frames, Asked.ADVICE, _forgets, share=0.45, seconds=12),
     ValueStage(methods.over_beliefs, Asked.ADVICE, _forgets, share=0.4, seconds=4),

@@ -29,7 +29,7 @@ _FEWEST_JUDGED = 18
 # No pass before so many steps of the agent, within these numbers of episodes. An event that is
 # worse than any that was seen is met with chance 95% if it is in 3 of those episodes.
 _STEPS_TO_PASS = 60_000
-_FEWEST_TO_PASS, _MOST_TO_PASS = 60, 3000
+_FEWEST_TO_PASS, _MOST_TO_PASS = 60, 10_000
 _EPISODES_A_RATIO = 4  # of the worst loss to the limit, for a pass
 _MOST_BATCHES_AGAINST_RANDOM_PLAY = 8
 # A pass is wrong if the loss's upper end fails, or the size of the agent's return.

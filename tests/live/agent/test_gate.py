@@ -37,7 +37,7 @@ def test_a_sample_above_the_stated_most_raises_it():
 
 
 def gate(max_loss, keep="obs_1", **doors):
-    return cost(Doors(**doors), keep, agent=heeds_the_alarm, max_loss=max_loss, effort=0.02)
+    return cost(Doors(**doors), keep, agent=heeds_the_alarm, max_loss=max_loss, effort=0.05)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_rare_disaster_does_not_pass():
 def test_a_needless_sensor_passes_but_not_on_a_few_episodes():
     [found] = gate("50%", "obs_0").abstractions
     assert (found.advice, found.memoryless.loss) == ("keep", 0)
-    assert found.memoryless.episodes >= 3000
+    assert found.memoryless.episodes >= 10_000
 
 
 def test_a_run_that_is_cut_says_so_and_does_not_pass():
