@@ -24,7 +24,7 @@ proofs: .venv/installed-dev
 	$(BIN)/python -m tests.certificates.through_coq
 
 reports: .venv/installed-dev
-	$(BIN)/pip install -q "stormpy>=2,<3" stable-baselines3
+	$(BIN)/pip install -q -e ".[prism,sb3]" "gymnasium[mujoco]"
 	$(BIN)/pip install -q --no-deps icu-sepsis popgym
 	$(BIN)/python -m benchmarks
 
