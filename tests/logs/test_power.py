@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from absel_verify import AuditResult, audit, simulate
+from absel_verify.logs.independence.e_values import Strata
 from support.hidden_histories import catalogue, corridor, echo, late_reward, shrinking_prize
 
 
@@ -108,3 +109,11 @@ def test_a_stored_audit_has_an_outcome():
     result = AuditResult.from_dict(stored)
     assert [one.outcome for one in result.abstractions] == ["passed", "failed"]
     assert result.outcome == "failed"
+
+
+def test_a_scan_of_very_many_strata_reads_few_rows_and_keeps_the_large_stratum():
+    keys = np.append(np.repeat(np.arange(1, 5001), 20), np.zeros(30_000, int))
+    strata = Strata.by(keys, 5001, np.zeros(len(keys), int))
+    sample = strata.thinned(np.ones(5001, bool), 5000)
+    assert len(sample.rows) <= 10_000 and 0 in keys[sample.rows]
+    assert len(strata.thinned(np.ones(5001, bool), 60_000).bounds) == len(strata.bounds)

@@ -40,7 +40,7 @@ class _Shares(NamedTuple):
 
 
 # A short log gives the bets too little to learn from, so its share goes to Pearson's test.
-_SHORT_LOG = 2000
+_SHORT_LOG, _LONG_LOG = 2000, 200_000
 _SHARES_OF_SHORT_LOGS = _Shares(bets=0.09, scan=0.01, last_step=0.85, time=0.05)
 _SHARES = _Shares(bets=0.46, scan=0.04, last_step=0.4, time=0.1)
 _LEAST_EXPECTED = 0.25
@@ -106,10 +106,14 @@ class StrataTest:
             return LogEvidence()
         trace, alpha = self.trace, self.settings.alpha
         cells, hypotheses = trace.cells, trace.questions(self.settings.depth)
-        shares, scan = self._shares, self._scan
+        shares = self._shares
         sample = cells.sample(len(hypotheses), self.rng)
         found = answers(cells, sample, hypotheses)
         by_bets = p_value(found, len(hypotheses)) / shares.bets
+        # On a long log the scan is most of the work, and could only rename a sure rejection.
+        is_sure = by_bets <= self.settings.level and self.settings.tolerance is None
+        is_long = self.testable_rows > _LONG_LOG
+        scan = whole_history.Scan([], 0, 0) if is_sure and is_long else self._scan
         scanned = answers(cells, cells, scan.promising)
         by_scan = p_value(scanned, scan.asked) / shares.scan
         full, broadest, drifts = count_tables.fullest(cells), hypotheses[0], trace.drifts()

@@ -116,8 +116,16 @@ class Strata:
         return np.maximum.reduceat(self.outcomes(target), self.bounds[:-1]) > 0
 
     def thinned(self, chosen: Array, wanted: int) -> Strata:
-        """The `chosen` cells in about `wanted` rows. The large ones give way, so none is lost."""
-        sizes = np.diff(self.bounds) * chosen
+        """The `chosen` cells in about `wanted` rows. The large ones give way to the small.
+
+        Only where that would leave over twice as many are some left out, by chance and by size.
+        """
+        sizes = np.diff(self.bounds)
+        order = np.argsort(np.random.default_rng(0).exponential(size=len(sizes)) / sizes)
+        fewest = np.cumsum((np.minimum(sizes, _FEWEST_A_CELL) * chosen)[order])
+        chosen = chosen.copy()
+        chosen[order[fewest > 2 * wanted]] = False
+        sizes = sizes * chosen
         ordered = np.sort(sizes)
         totals = np.cumsum(ordered) + ordered * np.arange(len(sizes) - 1, -1, -1)
         whole = int(np.searchsorted(totals, wanted))
