@@ -13,8 +13,8 @@ from benchmarks.determinism import cold_cache
 from benchmarks.record import table, time_command, write_report
 
 START = ("-m", "absel_verify", "check", "figure-1")
-FIRST_RUNS = ("hover --keep height", "inventory --keep stock")
-SHARED = ("reproduce rover --runs 100",)
+FIRST_RUNS = ("hover --keep height", "inventory --keep stock", "ring --set n=12 --drop up_3")
+SHARED = ("reproduce rover --runs 100", "select planar-navigation --seeds 10 --no-baselines")
 
 
 def python(*arguments: str) -> tuple[float, str]:
