@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, get_args
 
-from flint import fmpq
 from msgspec.structs import replace
 
 from absel_verify.certificates import abstractions, format
@@ -18,10 +16,7 @@ from absel_verify.certificates.coq.running import NotRun, check_in_coq, find_coq
 from absel_verify.certificates.faults import check_faultless
 from absel_verify.certificates.format import (
     Certificate,
-    ControllerRecord,
-    PolicyRecord,
     Refused,
-    ValuesRecord,
     require,
 )
 from absel_verify.certificates.graph import check_graph, check_invariant, check_one_step
@@ -34,16 +29,15 @@ from absel_verify.certificates.result import (
     CertifiedValues,
     Claim,
     CoqCheck,
-    Ends,
     RecheckResult,
     RecheckStatus,
 )
 from absel_verify.certificates.values import (
     Goal,
     LossLimit,
+    certified_values,
     check_optimum,
     check_policy,
-    lost_share,
 )
 from absel_verify.certificates.witness import check_witness
 from absel_verify.core.argument_types import AbstractionLike, ModelLike
@@ -52,7 +46,6 @@ from absel_verify.core.files import PathLike, protecting, write_text
 from absel_verify.core.progress import announce
 from absel_verify.core.results import listed
 from absel_verify.formats.sources import load
-from absel_verify.model.expressions.numbers import ZERO, fraction
 from absel_verify.model.factored_mdp import Abstraction, Model, keeping
 from absel_verify.model.memory import remembering
 from absel_verify.model.spec.candidates import read_candidates
@@ -297,7 +290,7 @@ def _checked(
         # A verdict often outlives a change of the rewards, and values seldom do.
         status = RecheckStatus.REFUSED if result.same_model else RecheckStatus.OUTDATED
         return replace(result, values=CertifiedValues(status=status, reason=str(error)))
-    return replace(result, values=_ranges(record))
+    return replace(result, values=certified_values(record))
 
 
 def _judged(
@@ -331,48 +324,6 @@ def _judged(
     if model.estimated and (gate.claim or goal):
         return undecided("it holds for an estimated model, and need not for the system behind that")
     return replace(result, status=RecheckStatus.ACCEPTED, reason="; ".join(reasons))
-
-
-def _ranges(record: ValuesRecord) -> CertifiedValues:
-    """A memoryless policy is an agent with memory too, and that is one of all agents."""
-
-    def floor(*players: PolicyRecord | ControllerRecord | None) -> fmpq | None:
-        return max((player.earns.bound for player in players if player), default=None)
-
-    def ends(low: fmpq | None, high: fmpq | None) -> Ends:
-        return _outward(low, -math.inf), _outward(high, math.inf)
-
-    best, high = floor(record.policy, record.controller, record.best), record.optimum.bound
-    most = min(record.ceiling.bound, high) if record.ceiling else high
-
-    def ranges(low: fmpq | None) -> tuple[Ends, Ends]:
-        if best is None:
-            return (None, None), (None, None)
-        return ends(low, most), ends(max(best - most, ZERO), None if low is None else high - low)
-
-    memoryless = floor(record.policy)
-    value_range, loss_range = ranges(memoryless)
-    memory_range, memory_loss_range = ranges(floor(record.policy, record.controller))
-    return CertifiedValues(
-        status=RecheckStatus.ACCEPTED,
-        reason="no backup raises a ceiling, or lowers a floor",
-        optimal_range=ends(best, high),
-        value_range=value_range,
-        loss_range=loss_range,
-        loss_share=None if memoryless is None else _outward(lost_share(memoryless, high), math.inf),
-        memory_range=memory_range,
-        memory_loss_range=memory_loss_range,
-    )
-
-
-def _outward(exact: fmpq | None, towards: float) -> float | None:
-    if exact is None:
-        return None
-    try:
-        near = float(number := fraction(exact))
-    except OverflowError:
-        return None
-    return near if near == number else math.nextafter(near, towards)
 
 
 def _through_coq(

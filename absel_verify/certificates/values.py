@@ -8,6 +8,7 @@ induction starts from 0, not from the vector. Each step gains `margin`, which in
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from flint import fmpq
 
 from absel_verify.certificates.format import (
     BoundRecord,
+    ControllerRecord,
     PolicyRecord,
     ValuesRecord,
     read_value,
@@ -22,13 +24,14 @@ from absel_verify.certificates.format import (
 )
 from absel_verify.certificates.process import Process, Vector, model_process
 from absel_verify.certificates.reduction import read_components
-from absel_verify.certificates.result import Advice
+from absel_verify.certificates.result import Advice, CertifiedValues, Ends, RecheckStatus
 from absel_verify.core.errors import InputError, TooLarge
 from absel_verify.model.expressions.numbers import (
     ONE,
     ZERO,
     Distribution,
     Value,
+    fraction,
     from_decimal,
     probability,
 )
@@ -179,6 +182,48 @@ def lost_share(low: fmpq, high: fmpq) -> fmpq | None:
     if low == high:
         return ZERO
     return (high - low) / abs(high) if low >= 0 or high < 0 else None
+
+
+def certified_values(record: ValuesRecord) -> CertifiedValues:
+    """A memoryless policy is an agent with memory too, and that is one of all agents."""
+
+    def floor(*players: PolicyRecord | ControllerRecord | None) -> fmpq | None:
+        return max((player.earns.bound for player in players if player), default=None)
+
+    def ends(low: fmpq | None, high: fmpq | None) -> Ends:
+        return _outward(low, -math.inf), _outward(high, math.inf)
+
+    best, high = floor(record.policy, record.controller, record.best), record.optimum.bound
+    most = min(record.ceiling.bound, high) if record.ceiling else high
+
+    def ranges(low: fmpq | None) -> tuple[Ends, Ends]:
+        if best is None:
+            return (None, None), (None, None)
+        return ends(low, most), ends(max(best - most, ZERO), None if low is None else high - low)
+
+    memoryless = floor(record.policy)
+    value_range, loss_range = ranges(memoryless)
+    memory_range, memory_loss_range = ranges(floor(record.policy, record.controller))
+    return CertifiedValues(
+        status=RecheckStatus.ACCEPTED,
+        reason="no backup raises a ceiling, or lowers a floor",
+        optimal_range=ends(best, high),
+        value_range=value_range,
+        loss_range=loss_range,
+        loss_share=None if memoryless is None else _outward(lost_share(memoryless, high), math.inf),
+        memory_range=memory_range,
+        memory_loss_range=memory_loss_range,
+    )
+
+
+def _outward(exact: fmpq | None, towards: float) -> float | None:
+    if exact is None:
+        return None
+    try:
+        near = float(number := fraction(exact))
+    except OverflowError:
+        return None
+    return near if near == number else math.nextafter(near, towards)
 
 
 class LossLimit(NamedTuple):
