@@ -19,9 +19,8 @@ from absel_verify.core.budget import Budget
 from absel_verify.core.errors import TooLarge
 from absel_verify.core.progress import announce
 from absel_verify.model.expressions.tree import ACTION
-from absel_verify.model.factored_mdp import Abstraction, CriterionKind, Model
+from absel_verify.model.factored_mdp import Abstraction, CriterionKind, Model, keeping
 from absel_verify.model.flat.sparse import Array
-from absel_verify.model.spec.abstractions import keeping
 from absel_verify.simulation.compiled import CompiledSampler
 from absel_verify.solvers.ranges import Range
 from absel_verify.solvers.sampled.episodes import (

@@ -20,9 +20,8 @@ from absel_verify.markov.workspace import Workspace
 from absel_verify.model.expressions import operators as ops
 from absel_verify.model.expressions.numbers import ZERO, Value, fraction, probability
 from absel_verify.model.expressions.tree import Const
-from absel_verify.model.factored_mdp import Abstraction, State
+from absel_verify.model.factored_mdp import Abstraction, State, keeping
 from absel_verify.model.flat.exact import ExactStep
-from absel_verify.model.spec.abstractions import keeping
 
 
 def cluster_split(workspace: Workspace, decision: Decision, budget: Budget) -> ClusterSplit | None:

@@ -21,7 +21,6 @@ from absel_verify.model.expressions.rule import Rule
 from absel_verify.model.expressions.scope import Scope
 from absel_verify.model.expressions.tree import FALSE, TRUE, Const, Expr, Kind, Var, make
 from absel_verify.model.factored_mdp import Abstraction, Model
-from absel_verify.model.factored_mdp import keeping as keeping
 from absel_verify.model.memory import remembering
 from absel_verify.model.spec import labels
 from absel_verify.model.spec.labels_file import read_labels_file

@@ -10,10 +10,9 @@ from functools import cached_property
 from absel_verify.analysis.off_policy.bias import Behaviour
 from absel_verify.markov.complete.state_space import ReachableStates
 from absel_verify.model.expressions.numbers import Value
-from absel_verify.model.factored_mdp import Abstraction, Model
+from absel_verify.model.factored_mdp import Abstraction, Model, keeping
 from absel_verify.model.policy import Policy, policy_of
 from absel_verify.model.selection_task import TASK_ABSTRACTION, task_of
-from absel_verify.model.spec.abstractions import keeping
 from absel_verify.model.spec.selection import Selection, selection_of
 
 EPSILON = Fraction(1, 5)

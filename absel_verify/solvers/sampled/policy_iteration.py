@@ -15,9 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from absel_verify.core.budget import Budget
-from absel_verify.model.factored_mdp import Abstraction
+from absel_verify.model.factored_mdp import Abstraction, keeping
 from absel_verify.model.flat.sparse import Array
-from absel_verify.model.spec.abstractions import keeping
 from absel_verify.simulation.compiled import CompiledSampler
 from absel_verify.solvers.sampled.episodes import play, returns, work_of_scores
 from absel_verify.solvers.sampled.networks import Encoder, Regressor
